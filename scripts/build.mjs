@@ -1,0 +1,4 @@
+import { buildLibrary, installDependencies } from './project.mjs'
+
+installDependencies()
+buildLibrary()
