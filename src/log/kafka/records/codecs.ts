@@ -1,0 +1,113 @@
+import { createRequire } from 'node:module'
+import { promisify } from 'node:util'
+import { Decoder } from '../protocol/wire.js'
+import { BATCH_BYTES_MAX } from './layout.js'
+
+// Only other producers compress, so most processes never load a codec.
+const require = createRequire(import.meta.url)
+
+/** Refuses to expand past `BATCH_BYTES_MAX`, and finds that out before the memory is used. */
+export async function decompress(codec: number, bytes: Buffer): Promise<Buffer> {
+  switch (codec) {
+    case 0:
+      return bytes
+    case 1:
+      return gunzip(bytes)
+    case 2:
+      return unsnappy(bytes)
+    case 3:
+      return unlz4(bytes)
+    case 4:
+      return unzstd(bytes)
+    default:
+      throw new Error(`its compression codec, ${codec}, is unknown`)
+  }
+}
+
+function tooLarge(): Error {
+  return new Error(`it expands past the limit of ${BATCH_BYTES_MAX} bytes`)
+}
+
+async function gunzip(bytes: Buffer): Promise<Buffer> {
+  const zlib = require('node:zlib') as typeof import('node:zlib')
+  try {
+    return await promisify(zlib.gunzip)(bytes, { maxOutputLength: BATCH_BYTES_MAX, chunkSize: 64 * 1024 })
+  } catch (error) {
+    throw (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE' ? tooLarge() : error
+  }
+}
+
+const JAVA_SNAPPY_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1')
+const JAVA_SNAPPY_HEADER_BYTES = 16
+
+/** Java writes a series of blocks, and librdkafka a single bare one. Each block begins with its expanded size. */
+async function unsnappy(bytes: Buffer): Promise<Buffer> {
+  const blocks: Buffer[] = []
+  if (bytes.subarray(0, JAVA_SNAPPY_MAGIC.length).equals(JAVA_SNAPPY_MAGIC)) {
+    for (let at = JAVA_SNAPPY_HEADER_BYTES; at < bytes.length;) {
+      blocks.push(bytes.subarray(at + 4, (at += 4 + bytes.readUInt32BE(at))))
+    }
+  } else {
+    blocks.push(bytes)
+  }
+  const size = blocks.reduce((sum, block) => sum + new Decoder(block).uvarint(), 0)
+  if (!(size <= BATCH_BYTES_MAX)) throw tooLarge()
+  const snappy = (require('kafkajs-snappy') as () => { decompress(block: Buffer): Promise<Buffer> })()
+  return Buffer.concat(await Promise.all(blocks.map((block) => snappy.decompress(block))))
+}
+
+const LZ4_RATIO_MAX = 255
+
+/** The library has no limit of its own, so the frame's block headers are added up first. */
+function unlz4(bytes: Buffer): Promise<Buffer> {
+  const flags = bytes.readUInt8(4)
+  const blockBytesMax = 2 ** (8 + 2 * ((bytes.readUInt8(5) >> 4) & 7))
+  const blockChecksumBytes = flags & 0x10 ? 4 : 0
+  let at = 7 + (flags & 0x08 ? 8 : 0) + (flags & 0x01 ? 4 : 0)
+  let sizeMax = 0
+  for (let header; (header = bytes.readInt32LE(at)) !== 0;) {
+    const stored = header & 0x7fffffff
+    sizeMax += header < 0 ? stored : Math.min(blockBytesMax, stored * LZ4_RATIO_MAX)
+    at += 4 + stored + blockChecksumBytes
+  }
+  if (sizeMax > BATCH_BYTES_MAX) throw tooLarge()
+  const frame = bytes.subarray(0, at + 4 + (flags & 0x04 ? 4 : 0))
+  return (require('lz4-napi') as typeof import('lz4-napi')).decompressFrame(frame)
+}
+
+/** What zstd's highest level uses. */
+const ZSTD_WINDOW_BYTES_MAX = 2 ** 27
+const ZSTD_MAGIC = 0xfd2fb528
+const ZSTD_REPEATED_BYTE = 1
+
+function unzstd(bytes: Buffer): Buffer {
+  for (let at = 0; at < bytes.length;) at = checkZstdFrame(bytes, at)
+  const { Decompress } = require('fzstd') as typeof import('fzstd')
+  const chunks: Uint8Array[] = []
+  let size = 0
+  new Decompress((chunk) => {
+    size += chunk.length
+    if (size > BATCH_BYTES_MAX) throw tooLarge()
+    chunks.push(chunk)
+  }).push(bytes, true)
+  return Buffer.concat(chunks)
+}
+
+/** The library allocates whatever window a frame asks for. Gives where the frame ends. */
+function checkZstdFrame(bytes: Buffer, at: number): number {
+  if (bytes.readUInt32LE(at) !== ZSTD_MAGIC) throw new Error('it is not a zstd frame')
+  const flags = bytes.readUInt8(at + 4)
+  const isOneSegment = (flags & 0x20) !== 0
+  const sizeBytes = [isOneSegment ? 1 : 0, 2, 4, 8][flags >> 6]!
+  at += 5
+  if (!isOneSegment && 2 ** (10 + (bytes.readUInt8(at++) >> 3)) > ZSTD_WINDOW_BYTES_MAX) throw tooLarge()
+  at += [0, 1, 2, 4][flags & 3]!
+  const size = bytes.subarray(at, (at += sizeBytes)).reduceRight((sum, byte) => sum * 256 + byte, 0)
+  if (size > BATCH_BYTES_MAX) throw tooLarge()
+  for (let isLast = false; !isLast;) {
+    const header = bytes.readUIntLE(at, 3)
+    isLast = (header & 1) !== 0
+    at += 3 + (((header >> 1) & 3) === ZSTD_REPEATED_BYTE ? 1 : header >> 3)
+  }
+  return at + (flags & 0x04 ? 4 : 0)
+}
