@@ -1,0 +1,38 @@
+import type { Payload } from '../payload.js'
+
+const PAD = 'x'.repeat(64)
+
+let payloadsMade = 0
+
+/** A payload whose id and number no other has, so that one run's result cannot pass for another's. */
+export function nextPayload(): Payload {
+  const n = ++payloadsMade
+  return { id: `id-${String(n).padStart(9, '0')}`, n, pad: PAD }
+}
+
+export function checkResult(payload: Payload, increments: number, result: unknown): void {
+  const { id, n, pad } = (result ?? {}) as Partial<Payload>
+  if (id === payload.id && n === payload.n + increments && pad === payload.pad) return
+  throw new Error(`${payload.id} should end with n=${payload.n + increments}, but gave ${JSON.stringify(result)}.`)
+}
+
+/** A counter must answer 1, 2, 3... in some order: nothing twice, and nothing above the calls made so far. */
+export class CheckedCounter {
+  readonly #key: string
+  readonly #answers = new Set<number>()
+  #calls = 0
+
+  constructor(key: string) {
+    this.#key = key
+  }
+
+  async add(call: (key: string, payload: Payload) => PromiseLike<unknown>): Promise<void> {
+    this.#calls++
+    const answer = await call(this.#key, nextPayload())
+    const inRange = typeof answer === 'number' && Number.isInteger(answer) && answer >= 1 && answer <= this.#calls
+    if (!inRange || this.#answers.has(answer)) {
+      throw new Error(`${this.#key} answered ${JSON.stringify(answer)} after ${this.#calls} calls.`)
+    }
+    this.#answers.add(answer)
+  }
+}

@@ -1,0 +1,96 @@
+// Odradek through its public API: the client in the driver, and a worker and a Kafka broker in processes of their own.
+import { createRequire } from 'node:module'
+import path from 'node:path'
+import { connect } from 'odradek'
+import { kafkaVersion } from '../../test/support/kafka-jars.js'
+import { startKafka } from '../../test/support/kafka.js'
+import type { Payload } from '../payload.js'
+import type { Client, Host, Runtime, Setup } from '../runtime.js'
+import { watchClosedTopic } from './closed-topic.js'
+import { defineWorkflows, job } from './definitions.js'
+import type { Connection, startWorker } from './worker.js'
+
+const untunedKnobs = {
+  /** What a workflow's steps are: `ctx.step` or `ctx.call`. */
+  steps: ['step', 'call'],
+} as const
+
+const knobs = {
+  ...untunedKnobs,
+  /** At `fsync` the broker flushes each partition in turn, so more of them cost more. */
+  partitions: 1,
+  /** The worker's `concurrency`. */
+  slots: 4096,
+} as const
+
+export default {
+  knobs,
+  start: (setup) => start(setup, setup.tuning),
+} satisfies Runtime<typeof knobs>
+
+/** What a user gets who sets nothing. */
+export const untuned = {
+  knobs: untunedKnobs,
+  start: (setup) => start(setup, {}),
+} satisfies Runtime<typeof untunedKnobs>
+
+const DOMAIN = 'bench'
+const BROKER_JVM = ['-Xms512m', '-Xmx1g', '-XX:+UseParallelGC']
+// Enough of the last jobs to have some on every partition.
+const LAST_JOBS = 256
+
+async function start(
+  setup: Setup<typeof untunedKnobs>,
+  sizes: { partitions?: number; slots?: number },
+): Promise<Client> {
+  const { host, workload, durability, tuning } = setup
+  const brokers = await startBroker(host)
+  const connection: Connection = {
+    kafka: { brokers },
+    domain: DOMAIN,
+    partitions: sizes.partitions,
+    topicConfig: durability === 'fsync' ? { 'flush.messages': '1' } : undefined,
+  }
+  const worker = await host.launchWorker<typeof startWorker>(new URL('worker.js', import.meta.url), {
+    connection,
+    concurrency: sizes.slots,
+    stepKind: tuning.steps,
+  })
+  const app = await connect({ ...connection, dataDir: path.join(host.dataDir, 'client') })
+  const { steps, fanout } = defineWorkflows(tuning.steps)
+  const countCopied = await watchClosedTopic(brokers, DOMAIN)
+  const results = (ids: readonly string[]) => Promise.all(ids.map((id) => app.handle(id).result()))
+  const enqueue = (payload: Payload) => app.enqueue(job, payload, { id: payload.id })
+  let completed = 0
+
+  return {
+    version: `odradek ${createRequire(import.meta.url)('odradek/package.json').version}, Kafka ${kafkaVersion}`,
+    backlog: workload === 'steps' ? async () => completed - (await countCopied()) : undefined,
+    async steps(payload, count) {
+      const result = await app.execute(steps, { payload, count }, { id: payload.id })
+      completed++
+      return result
+    },
+    fanout: (payload, count) => app.execute(fanout, { payload, count }, { id: payload.id }),
+    job: (payload) => app.execute(job, payload, { id: payload.id }),
+    jobs: {
+      defaultSize: 100_000,
+      defaultLanes: 1024,
+      batchSize: 1,
+      enqueue: ([payload]) => enqueue(payload!),
+      // The worker says when every job has run; the results of the last ones show that they are committed too.
+      async drained(total, latest) {
+        await worker.untilJobsRun(total)
+        await results(latest.slice(-LAST_JOBS).map((payload) => payload.id))
+      },
+      results,
+    },
+  }
+}
+
+async function startBroker(host: Host): Promise<string[]> {
+  const kafka = await startKafka({ parentDir: host.dataDir, jvmOptions: BROKER_JVM })
+  const { pid, logFile } = kafka.node(1)
+  host.adoptServer({ pid, logFile, stop: () => kafka.stop() })
+  return kafka.brokers
+}

@@ -1,0 +1,16 @@
+import { connect } from 'odradek'
+import { defineWorkflows, incrementActivity, job, jobsRun, type StepKind } from './definitions.js'
+
+export interface Connection {
+  kafka: { brokers: string[] }
+  domain: string
+  partitions?: number
+  topicConfig?: Record<string, string>
+}
+
+export async function startWorker(settings: { connection: Connection; concurrency?: number; stepKind: StepKind }) {
+  const { steps, fanout } = defineWorkflows(settings.stepKind)
+  const app = await connect(settings.connection)
+  await app.worker({ register: [steps, fanout, incrementActivity, job], concurrency: settings.concurrency })
+  return { untilJobsRun: (total: number) => jobsRun.reach(total) }
+}

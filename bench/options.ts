@@ -1,0 +1,117 @@
+import path from 'node:path'
+import { parseArgs } from 'node:util'
+import { RUNTIME_NAMES, type RuntimeName } from './catalog.js'
+import type { Measurement } from './measurement.js'
+import { DURABILITIES, WORKLOADS } from './runtime.js'
+
+export const USAGE = `npm run bench -- [options]
+
+Without --workload, runs the headline comparison. With it, measures every combination of the lists given.
+A list has commas between its items. It needs Linux, and the peers need micromamba.
+
+  --workload LIST      steps    a workflow of 3 steps in a row, from its start to its result
+                       long     the same with 1,000 steps
+                       fanout   a workflow of 1,000 parallel steps
+                       actor    an increment of one of 1,000 keyed counters
+                       job      one job, from its enqueue to its result
+                       jobs     many jobs, from the first enqueue to the last completion
+                       flush    one small write to the disk (runtime: disk)
+  --runtime LIST       ${RUNTIME_NAMES.join(', ')}
+                       (default: odradek; in the headline, all that run workflows)
+  --concurrency LIST   operations in flight (1); in the headline, the sweep that finds each side's best
+  --seconds N          length of a timed window (10)
+  --warmup N           seconds of load before it (10, which a JVM needs)
+  --repeat N           runs to take the median of (1; in the headline, 3)
+  --tune KNOB=VALUE    see each runtime's runtime.ts; RUNTIME.KNOB=VALUE if there are several; repeatable
+  --node VERSION       run drivers and workers on this Node from conda-forge, such as 24.16.0
+  --json FILE          also write every measurement there, one a line
+
+Only with --workload:
+  --durability LIST    fsync (default) or os
+  --size N             steps in a workflow, keys for actor, jobs for jobs
+  --idle N             afterwards, measure the idle worker's CPU for this many seconds
+  --profile DIR        write CPU profiles of the worker and the driver there`
+
+const HEADLINE_RUNTIMES: RuntimeName[] = ['odradek', 'odradek-defaults', 'restate', 'dbos', 'temporal']
+
+export type Options = ReturnType<typeof parseOptions>
+
+export function parseOptions(args: string[]) {
+  const text = { type: 'string' } as const
+  const { values } = parseArgs({
+    args,
+    options: {
+      help: { type: 'boolean', short: 'h' },
+      workload: text,
+      runtime: text,
+      concurrency: text,
+      seconds: text,
+      warmup: text,
+      repeat: text,
+      tune: { ...text, multiple: true },
+      node: text,
+      json: text,
+      durability: text,
+      size: text,
+      idle: text,
+      profile: text,
+    },
+  })
+  const workloads = choices('workload', values.workload, WORKLOADS)
+  for (const flag of ['durability', 'size', 'idle', 'profile'] as const) {
+    if (!workloads && values[flag] !== undefined) throw new Error(`--${flag} needs --workload.`)
+  }
+  const runtimes = choices('runtime', values.runtime, RUNTIME_NAMES) ?? (workloads ? ['odradek'] : HEADLINE_RUNTIMES)
+  return {
+    help: values.help,
+    workloads,
+    runtimes,
+    concurrencies: values.concurrency?.split(',').map((item) => count('concurrency', item)),
+    seconds: positive('seconds', values.seconds ?? '10'),
+    warmUpSeconds: positive('warmup', values.warmup ?? '10'),
+    repeat: count('repeat', values.repeat ?? (workloads ? '1' : '3')),
+    knobs: (values.tune ?? []).map((setting) => parseKnob(setting, runtimes)),
+    nodeVersion: values.node,
+    jsonFile: values.json,
+    durabilities: choices('durability', values.durability, DURABILITIES) ?? ['fsync' as const],
+    size: values.size === undefined ? undefined : count('size', values.size),
+    idleSeconds: values.idle === undefined ? undefined : positive('idle', values.idle),
+    profileDir: values.profile && path.resolve(values.profile),
+  }
+}
+
+/** The part of a runtime's measurements that the options fix. */
+export function baseMeasurement(options: Options, runtime: RuntimeName): Omit<Measurement, 'workload' | 'durability'> {
+  const { seconds, warmUpSeconds, nodeVersion, size, idleSeconds, profileDir } = options
+  const knobs = options.knobs.filter((knob) => knob.runtime === runtime)
+  const tuning = Object.fromEntries(knobs.map(({ name, value }) => [name, value]))
+  return { runtime, seconds, warmUpSeconds, windows: 1, tuning, nodeVersion, size, idleSeconds, profileDir }
+}
+
+function parseKnob(setting: string, runtimes: readonly RuntimeName[]) {
+  const [, prefix, name, value] = /^(?:([\w-]+)\.)?(\w+)=(.+)$/.exec(setting) ?? []
+  if (!name || !value) throw new Error(`--tune takes KNOB=VALUE, not "${setting}".`)
+  const runtime = prefix === undefined && runtimes.length === 1 ? runtimes[0] : runtimes.find((each) => each === prefix)
+  if (!runtime) throw new Error(`--tune ${setting} must start with one of: ${runtimes.join('., ')}.`)
+  return { runtime, name, value }
+}
+
+function choices<Choice extends string>(flag: string, list: string | undefined, allowed: readonly Choice[]) {
+  return list?.split(',').map((item) => {
+    const choice = allowed.find((each) => each === item)
+    if (!choice) throw new Error(`--${flag} takes ${allowed.join(', ')}; not "${item}".`)
+    return choice
+  })
+}
+
+function positive(flag: string, text: string): number {
+  const value = Number(text)
+  if (!Number.isFinite(value) || value <= 0) throw new Error(`--${flag} takes a positive number, not "${text}".`)
+  return value
+}
+
+function count(flag: string, text: string): number {
+  const value = positive(flag, text)
+  if (!Number.isInteger(value)) throw new Error(`--${flag} takes a whole number, not "${text}".`)
+  return value
+}
