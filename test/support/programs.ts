@@ -51,20 +51,18 @@ function findOrInstall(program: Program): Promise<string> {
 }
 
 async function install(program: Program): Promise<string> {
+  const fromConda = async () => path.join(await condaBinDir(program.condaPackage), program.command)
+  if (isCached(cacheNameOf(program.condaPackage))) return fromConda()
+
+  // The system's package goes first: unlike conda's Java, it trusts the machine's certificates, such as a proxy's.
+  const installers = [
+    ...(isRoot && filesOnPath('apt-get').length > 0 ? [() => installWithApt(program)] : []),
+    ...(filesOnPath('micromamba').length > 0 ? [fromConda] : []),
+  ]
   const failures: string[] = []
-  if (isCached(cacheNameOf(program.condaPackage)) || filesOnPath('micromamba').length > 0) {
+  for (const installer of installers) {
     try {
-      return path.join(await condaBinDir(program.condaPackage), program.command)
-    } catch (error) {
-      failures.push(String(error))
-    }
-  }
-  if (isRoot && filesOnPath('apt-get').length > 0) {
-    try {
-      await installWithApt(program.debianPackage)
-      const file = findOnPath(program)
-      if (file) return file
-      failures.push(`The package ${program.debianPackage} did not provide it.`)
+      return await installer()
     } catch (error) {
       failures.push(String(error))
     }
@@ -75,12 +73,16 @@ async function install(program: Program): Promise<string> {
   throw new Error([advice, ...failures].join('\n\n'))
 }
 
-async function installWithApt(debianPackage: string): Promise<void> {
+async function installWithApt(program: Program): Promise<string> {
+  const { debianPackage } = program
   console.error(`Installing ${debianPackage} with apt-get`)
   const options = { env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' }, timeoutMs: INSTALL_TIMEOUT_MS }
   const waitForOthers = ['-o', 'DPkg::Lock::Timeout=300']
   await run('apt-get', [...waitForOthers, 'update'], options)
   await run('apt-get', [...waitForOthers, 'install', '-y', '--no-install-recommends', debianPackage], options)
+  const file = findOnPath(program)
+  if (!file) throw new Error(`The package ${debianPackage} did not provide ${program.description}.`)
+  return file
 }
 
 function findOnPath(program: Program): string | undefined {
