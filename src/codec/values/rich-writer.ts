@@ -135,7 +135,7 @@ export class RichWriter {
 
   #trimmed(value: unknown, isErrorText: boolean, fieldChars: number): string | undefined {
     if (isErrorText && typeof value === 'string') return this.#walk.quote(clip(value, fieldChars))
-    if (typeof value === 'object' && this.#wasteLeft < 0) return undefined
+    if (this.#wasteLeft < 0 && typeof value === 'object' && !types.isDate(value)) return undefined
     if (isError(value)) return fieldChars > FIELD_CHARS_MIN ? this.writeTrimmed(value, fieldChars / 2) : undefined
     const text = this.#value(value)
     // Dates and codes are short, and the runtime acts on them.
