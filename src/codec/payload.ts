@@ -51,6 +51,12 @@ export class PayloadCodec {
     )
   }
 
+  /** The value itself if it is plain JSON, and otherwise its stored form under `$odradek`. Either is safe for JSON. */
+  toJson(bytes: Buffer): unknown {
+    const text = bytes.toString()
+    return text[0] === RICH_TAG ? { $odradek: JSON.parse(text.slice(1)) as unknown } : this.decode(bytes)
+  }
+
   /** Never throws. It drops the fields that cannot be kept, and trims the rest until they fit. */
   encodeError(thrown: unknown): Buffer {
     const error = toError(thrown)

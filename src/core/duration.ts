@@ -1,6 +1,3 @@
-import { inspect } from 'node:util'
-import { ValidationError } from './errors.js'
-
 /** Milliseconds, or text such as `'90s'`, `'1h30m'` or `'30d'`. */
 export type Duration = number | string
 
@@ -11,17 +8,16 @@ const WHOLE = new RegExp(`^(?:${PART.source} ?)+$`)
 /** A thousand years: any deadline is then a valid `Date` and an exact integer. */
 export const DURATION_MAX_MS = 1000 * 365 * 86_400_000
 
-/** Whole milliseconds, rounded up so that nothing fires early. `what` names the value in the error. */
-export function toMilliseconds(duration: unknown, what: string): number {
-  const ms = typeof duration === 'string' ? parse(duration) : duration
-  if (typeof ms === 'number' && ms >= 0 && ms <= DURATION_MAX_MS) return Math.ceil(ms)
-  throw new ValidationError(
-    `${what} must be a duration of at most 1,000 years: milliseconds, or text such as '90s', '1h30m' or '30d' ` +
-      `(units ms, s, m, h, d, w). It was ${inspect(duration, { maxStringLength: 60, depth: 0 })}.`,
-  )
+export const A_DURATION =
+  "a duration from 0 to 1,000 years: milliseconds, or text such as '90s', '1h30m' or '30d' (units ms, s, m, h, d, w)"
+
+/** Whole milliseconds, rounded up so that nothing fires early; `undefined` if this is no duration. */
+export function parseDuration(duration: unknown): number | undefined {
+  const ms = typeof duration === 'string' ? parseText(duration) : duration
+  return typeof ms === 'number' && ms >= 0 && ms <= DURATION_MAX_MS ? Math.ceil(ms) : undefined
 }
 
-function parse(text: string): number | undefined {
+function parseText(text: string): number | undefined {
   if (text.length > 64 || !WHOLE.test(text)) return undefined
   let total = 0
   for (const [, amount, unit] of text.matchAll(PART)) total += Number(amount) * UNIT_MS[unit!]!

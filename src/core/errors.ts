@@ -1,4 +1,4 @@
-import { toMilliseconds, type Duration } from './duration.js'
+import { A_DURATION, parseDuration, type Duration } from './duration.js'
 
 const BRANDS = Symbol.for('odradek.error')
 
@@ -25,8 +25,9 @@ export class RetryAfterError extends OdradekError {
   readonly retryAt: Date
 
   constructor(when: Duration | Date, options?: ErrorOptions) {
-    const retryAt = when instanceof Date ? when : new Date(Date.now() + toMilliseconds(when, 'RetryAfterError'))
-    if (Number.isNaN(retryAt.getTime())) throw new ValidationError('RetryAfterError was given an invalid Date.')
+    const retryAt = when instanceof Date ? when : new Date(Date.now() + (parseDuration(when) ?? NaN))
+    if (Number.isNaN(retryAt.getTime()))
+      throw new ValidationError(`RetryAfterError takes a valid Date or ${A_DURATION}.`)
     super(`Retry after ${retryAt.toISOString()}.`, options)
     this.retryAt = retryAt
   }

@@ -1,0 +1,167 @@
+import { randomBytes } from 'node:crypto'
+import type { Logger } from 'pino'
+import type { Command, CommandBody, QueueAddress, Reply, ReplyBody } from '../core/commands.js'
+import { TimeoutError } from '../core/errors.js'
+import { partitionFor } from '../core/partitioning.js'
+import { PATIENCE_MS, type Log } from '../log/log.js'
+import type { Directory } from '../runtime/queue/directory.js'
+import type { Receipt } from '../runtime/queue/inbox-writer.js'
+import { Channel, type ChannelOwner } from './channel.js'
+import { closedError, toPublicError } from './log-errors.js'
+
+const ASK_AGAIN_MS = { first: 2000, max: 30_000 }
+const SWEEP_EVERY_MS = 100
+
+/** A command whose reply is awaited. */
+class Request implements Receipt {
+  /** Until Kafka has the command there is nothing to ask about. */
+  askAgainAt = Infinity
+  askDelayMs = ASK_AGAIN_MS.first
+  hasBeenSent = false
+
+  constructor(
+    readonly channel: Channel,
+    readonly command: Command,
+    readonly timeoutMs: number,
+    readonly deadline: number,
+    readonly resolve: (body: ReplyBody) => void,
+    readonly fail: (error: unknown) => void,
+  ) {}
+
+  onSent(): void {
+    this.hasBeenSent = true
+    this.askAgainAt = performance.now() + this.askDelayMs
+  }
+
+  onFailed(error: unknown): void {
+    // A question that did not get through is asked again: a wait for a result outlasts an outage.
+    const publicError = toPublicError(error)
+    if (this.hasBeenSent && publicError instanceof TimeoutError) this.onSent()
+    else this.fail(publicError)
+  }
+}
+
+/** Sends an app's commands, numbered so that none is applied twice, and matches the replies to them. */
+export class Client implements ChannelOwner {
+  readonly sender = `client/${randomBytes(12).toString('base64url')}`
+  readonly #channels = new Map<string, Channel>()
+  /** By position, oldest first. Starts are apart, as owners keep their outcomes until they are acknowledged. */
+  readonly #starts = new Map<number, Request>()
+  readonly #reads = new Map<number, Request>()
+  #position = 0
+  #sweeper: NodeJS.Timeout | undefined
+  #isClosed = false
+
+  constructor(
+    readonly log: Log,
+    readonly directory: Directory,
+    readonly logger: Logger,
+  ) {}
+
+  /** Names the next command, for the whole cluster. */
+  get nextCommandId(): string {
+    return `${this.sender.slice('client/'.length)}-${this.#position + 1}`
+  }
+
+  /** Resolves once Kafka has the command. */
+  tell(address: QueueAddress, id: string, body: CommandBody): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const receipt = { onSent: resolve, onFailed: (error: unknown) => reject(toPublicError(error)) }
+      this.#channelTo(address).send({ position: ++this.#position, id, forwardTo: null, body }, receipt, false)
+    })
+  }
+
+  /** Resolves to the owner's reply. */
+  ask(address: QueueAddress, id: string, body: CommandBody, timeoutMs = PATIENCE_MS): Promise<ReplyBody> {
+    return new Promise((resolve, reject) => {
+      const channel = this.#channelTo(address)
+      const command = { position: ++this.#position, id, forwardTo: null, body }
+      const requests = body.type === 'start' ? this.#starts : this.#reads
+      const fail = (error: unknown) => void (requests.delete(command.position) && reject(error))
+      const request = new Request(channel, command, timeoutMs, performance.now() + timeoutMs, resolve, fail)
+      requests.set(command.position, request)
+      this.#sweeper ??= setTimeout(() => this.#sweep(), SWEEP_EVERY_MS)
+      channel.send(command, request, true)
+    })
+  }
+
+  acknowledged(): number {
+    const [oldest] = this.#starts.keys()
+    return oldest === undefined ? this.#position : oldest - 1
+  }
+
+  onReply({ position, body }: Reply): void {
+    const requests = this.#starts.has(position) ? this.#starts : this.#reads
+    requests.get(position)?.resolve(body)
+    requests.delete(position)
+  }
+
+  onNewOwner(channel: Channel, partition: number): void {
+    for (const request of this.#requests()) {
+      const isThere =
+        request.channel === channel && partitionFor(request.command.id, channel.queue!.partitions) === partition
+      // One that is still on its way may have been read by the last owner too.
+      if (isThere && request.askAgainAt !== Infinity) this.#askAgain(request)
+    }
+  }
+
+  /** Lets what is on its way reach Kafka. */
+  async flush(): Promise<void> {
+    await Promise.all([...this.#channels.values()].map((channel) => channel.idle()))
+  }
+
+  close(): void {
+    this.#isClosed = true
+    clearTimeout(this.#sweeper)
+    for (const request of this.#requests()) request.fail(closedError())
+  }
+
+  *#requests(): Generator<Request> {
+    yield* this.#starts.values()
+    yield* this.#reads.values()
+  }
+
+  #channelTo(address: QueueAddress): Channel {
+    if (this.#isClosed) throw closedError()
+    const key = `${address.domain}.${address.queue}`
+    let channel = this.#channels.get(key)
+    if (!channel) this.#channels.set(key, (channel = new Channel(this, address)))
+    return channel
+  }
+
+  /** One timer serves every request. It slows down when they are many, so that long waits cost little. */
+  #sweep(): void {
+    const now = performance.now()
+    for (const request of this.#requests()) {
+      if (request.deadline <= now) request.fail(timeoutOf(request))
+      else if (request.askAgainAt <= now) {
+        request.askDelayMs = Math.min(2 * request.askDelayMs, ASK_AGAIN_MS.max)
+        this.#askAgain(request)
+      }
+    }
+    const count = this.#starts.size + this.#reads.size
+    this.#sweeper = count === 0 ? undefined : setTimeout(() => this.#sweep(), Math.max(SWEEP_EVERY_MS, count / 100))
+  }
+
+  #askAgain(request: Request): void {
+    const { command, channel } = request
+    const { body } = command
+    request.askAgainAt = Infinity
+    channel.send(
+      body.type === 'start' ? { ...command, body: { type: 'recall', runId: body.runId } } : command,
+      request,
+      true,
+    )
+  }
+}
+
+function timeoutOf({ command: { id, body }, channel: { address }, timeoutMs, hasBeenSent }: Request): TimeoutError {
+  const queue = `queue "${address.queue}" of domain "${address.domain}"`
+  const message = !hasBeenSent
+    ? `Kafka did not take a command for "${id}" within ${timeoutMs} ms. Check that the brokers can be reached.`
+    : body.type === 'read' && body.what === 'result'
+      ? `No result came for "${id}" within ${timeoutMs} ms. The run goes on, if a worker serves ${queue}.`
+      : `No worker answered about "${id}" within ${timeoutMs} ms. Check that one serves ${queue}.` +
+        (body.type === 'start' ? ' Kafka has the start, and it will be applied.' : '')
+  return new TimeoutError('wait', message)
+}

@@ -1,0 +1,141 @@
+import { pino, type Logger } from 'pino'
+import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions } from '../activity/options.js'
+import { PayloadCodec } from '../codec/payload.js'
+import type { QueueAddress } from '../core/commands.js'
+import type { Duration } from '../core/duration.js'
+import { ConfigError } from '../core/errors.js'
+import type { PolicyLayer } from '../core/events.js'
+import {
+  checkChoice,
+  checkDuration,
+  checkFunction,
+  checkInteger,
+  checkOptions,
+  checkSegment,
+  invalid,
+} from '../core/validate.js'
+import type { KafkaConfig } from '../log/kafka/index.js'
+import type { DirectoryOptions } from '../runtime/queue/directory.js'
+import { checkTopicConfig } from '../runtime/queue/settings.js'
+
+export interface ConnectOptions {
+  /** kafkajs's own config, TLS and SASL too. Default: the addresses in `KAFKA_BROKERS`, or else the embedded log. */
+  kafka?: KafkaConfig
+  /** Keeps applications apart on one cluster. Default `'default'`. */
+  domain?: string
+  /** What the name of every topic, group and transactional id starts with. Default `'odradek'`. */
+  prefix?: string
+  /** Holds the embedded log, and workers' caches. */
+  dataDir?: string
+  /** For a new queue; default 12. It cannot change afterwards. */
+  partitions?: number
+  /** How long a closed run is kept. Default `'7d'`. */
+  retention?: Duration
+  /** Default `true`. */
+  createTopics?: boolean
+  /** Kafka settings for the topics that Odradek creates. */
+  topicConfig?: Readonly<Record<string, string | number | boolean>>
+  /** The last layer of options for every activity. */
+  defaults?: ActivityOptions
+  /** Your error classes, so that `instanceof` works on errors that have been stored. */
+  errors?: readonly (new (...args: never[]) => Error)[]
+  /** In bytes, once encoded. Default 512 KiB. */
+  maxPayload?: number
+  /** How long a signal waits for its run to start. Default `'7d'`. */
+  signalHold?: Duration
+  logger?: Logger | false
+}
+
+const CONNECT_OPTIONS = [
+  ...['kafka', 'domain', 'prefix', 'dataDir', 'partitions', 'retention', 'createTopics', 'topicConfig'],
+  ...['defaults', 'errors', 'maxPayload', 'signalHold', 'logger'],
+]
+export const PARTITIONS_MAX = 1024
+const PAYLOAD_BYTES = { min: 1024, default: 512 * 1024, max: 16 * 1024 * 1024 }
+
+/** `ConnectOptions`, checked, with the defaults filled in. */
+export interface Settings extends DirectoryOptions {
+  readonly kafka: KafkaConfig | undefined
+  readonly dataDir: string | undefined
+  /** The domain's default queue. */
+  readonly home: QueueAddress
+  readonly defaults: PolicyLayer | null
+  readonly payloads: PayloadCodec
+  readonly signalHoldMs: number
+  readonly logger: Logger
+}
+
+export function toSettings(options: ConnectOptions): Settings {
+  checkOptions(options, CONNECT_OPTIONS, 'The options of connect')
+  const { domain = 'default', prefix = 'odradek', partitions, defaults = {}, errors = [] } = options
+  if (typeof prefix !== 'string' || !/^[\w-][\w.-]{0,59}$/.test(prefix)) {
+    throw invalid('prefix', "1 to 60 letters, digits, '.', '-' or '_'", prefix)
+  }
+  checkOptions(defaults, ACTIVITY_OPTIONS, 'defaults')
+  if (!Array.isArray(errors)) throw invalid('errors', 'a list of error classes', errors)
+  for (const errorClass of errors) checkFunction(errorClass, 'An entry of errors')
+  const maxPayload = checkInteger(
+    options.maxPayload ?? PAYLOAD_BYTES.default,
+    PAYLOAD_BYTES.min,
+    PAYLOAD_BYTES.max,
+    'maxPayload',
+  )
+  const retentionMs = checkDuration(options.retention ?? '7d', 'retention')
+  if (retentionMs === 0) throw invalid('retention', 'longer than 0, or no result could be read', options.retention)
+  const storage = toStorage(options)
+  const settings = {
+    ...storage,
+    prefix,
+    home: { domain: checkSegment(domain, 'domain'), queue: 'default' },
+    partitions: partitions === undefined ? undefined : checkInteger(partitions, 1, PARTITIONS_MAX, 'partitions'),
+    retentionMs,
+    createTopics: checkChoice(options.createTopics ?? true, [true, false], 'createTopics'),
+    createsUserTopics: storage.kafka === undefined,
+    topicConfig: toTopicConfig(options.topicConfig),
+    defaults: toPolicyLayer(defaults),
+    maxPayload,
+    payloads: new PayloadCodec({ maxBytes: maxPayload, errors }),
+    signalHoldMs: checkDuration(options.signalHold ?? '7d', 'signalHold'),
+    logger: toLogger(options.logger),
+  }
+  checkTopicConfig(settings)
+  return settings
+}
+
+function toStorage({ kafka, dataDir }: ConnectOptions): Pick<Settings, 'kafka' | 'dataDir'> {
+  if (dataDir !== undefined && (typeof dataDir !== 'string' || dataDir === ''))
+    throw invalid('dataDir', 'a path', dataDir)
+  if (kafka !== undefined) {
+    // The config is left out of the message, as it may hold a password.
+    if (!kafka?.brokers) throw new ConfigError("kafka needs brokers, as in { kafka: { brokers: ['localhost:9092'] } }.")
+    return { kafka, dataDir }
+  }
+  const brokers = process.env.KAFKA_BROKERS?.split(/[\s,]+/).filter(Boolean) ?? []
+  if (brokers.length > 0) return { kafka: { brokers }, dataDir }
+  if (dataDir === undefined && process.env.NODE_ENV === 'production') {
+    throw new ConfigError(
+      'NODE_ENV is production, and no Kafka is given. Set `kafka` or KAFKA_BROKERS, or set `dataDir` to use the ' +
+        'embedded log, which lives on this machine alone.',
+    )
+  }
+  return { kafka: undefined, dataDir: dataDir ?? '.odradek' }
+}
+
+export function toTopicConfig(config: ConnectOptions['topicConfig'] = {}): Record<string, string> {
+  if (typeof config !== 'object' || config === null || Array.isArray(config))
+    throw invalid('topicConfig', 'an object', config)
+  return Object.fromEntries(
+    Object.entries(config).map(([name, value]) => {
+      if (['string', 'number', 'boolean'].includes(typeof value)) return [name, String(value)]
+      throw invalid(`topicConfig["${name}"]`, 'text, a number or a boolean', value)
+    }),
+  )
+}
+
+function toLogger(logger: ConnectOptions['logger']): Logger {
+  if (logger === false) return pino({ level: 'silent' }, { write() {} })
+  // The standard output is the program's own.
+  if (logger === undefined) return pino({ name: 'odradek' }, process.stderr)
+  if (typeof logger?.child !== 'function') throw invalid('logger', 'a pino logger or false', logger)
+  return logger
+}

@@ -1,0 +1,167 @@
+import { randomBytes } from 'node:crypto'
+import { claimRejections } from '../activity/user-code.js'
+import type { Duration } from '../core/duration.js'
+import { ValidationError } from '../core/errors.js'
+import {
+  checkChoice,
+  checkDuration,
+  checkInteger,
+  checkName,
+  checkOptions,
+  checkSegment,
+  invalid,
+} from '../core/validate.js'
+import type { Log } from '../log/log.js'
+import { Consumer } from '../receivers/consumer.js'
+import type { Receiver } from '../receivers/definition.js'
+import { receiverRoute, signalsRoute } from '../receivers/route.js'
+import { within } from '../runtime/pump.js'
+import type { Directory } from '../runtime/queue/directory.js'
+import { Owner } from '../runtime/worker/owner.js'
+import { Registry, type Registration } from '../runtime/worker/registry.js'
+import { CacheDirectory } from '../store/cache-directory.js'
+import { wrapGlobals } from '../workflow/globals.js'
+import type { Settings } from './settings.js'
+import { stopOnSignals } from './shutdown.js'
+
+export interface WorkerOptions {
+  /** Default `'default'`. */
+  queue?: string
+  /** Its workflows and activities. Every worker of a queue needs all of them. */
+  register?: readonly Registration[]
+  receivers?: readonly Receiver[]
+  /** How many attempts it runs at once. Default 100. */
+  concurrency?: number
+  /** How long running attempts get when it stops. Default `'25s'`. */
+  grace?: Duration
+  /** Whether SIGTERM and SIGINT stop it. The process then exits, unless it has a listener of its own. Default `true`. */
+  handleSignals?: boolean
+  /** A label that the runs it starts record, such as a commit hash. */
+  build?: string
+}
+
+export interface WorkerHealth {
+  /** Running, with nothing in `problems`. */
+  ok: boolean
+  state: 'running' | 'stopping' | 'stopped'
+  /** The partitions that it serves, and those that it is still taking over. */
+  partitions: number[]
+  restoring: number[]
+  runningAttempts: number
+  /** Since this worker started, by name: tombstones and filtered records, and records that could not be used. */
+  receivers: Record<string, { skipped: number; parked: number }>
+  problems: string[]
+}
+
+export interface Worker {
+  /** Hands its partitions over and lets running attempts finish, within `grace`. It spends no attempt. */
+  stop(): Promise<void>
+  health(): WorkerHealth
+}
+
+const WORKER_OPTIONS = ['queue', 'register', 'receivers', 'concurrency', 'grace', 'handleSignals', 'build']
+const CONCURRENCY_MAX = 100_000
+
+function checkWorkerOptions(options: WorkerOptions) {
+  checkOptions(options, WORKER_OPTIONS, 'The options of a worker')
+  const { receivers = [], build } = options
+  if (!Array.isArray(options.receivers ?? []) || receivers.some((each) => each?.kind !== 'receiver')) {
+    throw invalid('receivers', 'a list of what receiver() returns', receivers)
+  }
+  if (new Set(receivers.map(({ name }) => name)).size < receivers.length) {
+    throw new ValidationError('Two receivers have the same name. Give each a name of its own.')
+  }
+  return {
+    queue: checkSegment(options.queue ?? 'default', 'queue'),
+    receivers,
+    concurrency: checkInteger(options.concurrency ?? 100, 1, CONCURRENCY_MAX, 'concurrency'),
+    graceMs: checkDuration(options.grace ?? '25s', 'grace'),
+    handleSignals: checkChoice(options.handleSignals ?? true, [true, false], 'handleSignals'),
+    build: build === undefined ? null : checkName(build, 'build'),
+  }
+}
+
+/** Gives the worker once it has been put together, and in `started` when it serves. */
+export async function launchWorker(options: WorkerOptions, settings: Settings, log: Log, directory: Directory) {
+  const { concurrency, build, graceMs, receivers, handleSignals, queue: queueName } = checkWorkerOptions(options)
+  const { payloads, maxPayload, retentionMs, signalHoldMs } = settings
+  const address = { domain: settings.home.domain, queue: queueName }
+  const worker = randomBytes(9).toString('base64url')
+  const logger = settings.logger.child({ ...address, worker })
+  const registry = new Registry(options.register ?? [], settings.defaults, logger)
+  const services = {
+    address,
+    payloads,
+    maxPayload,
+    logger,
+    isRegistered: (definition: object) => registry.has(definition),
+  }
+
+  const queue = await directory.queue(address)
+  await Promise.all([directory.checkLayout(queue), directory.checkSettings(queue)])
+  const shared = { log, directory, queue, worker, services }
+  const routes = [signalsRoute(queue, settings), ...receivers.map((each) => receiverRoute(each, queue, settings))]
+  const prepared = await Promise.all(routes.map((route) => Consumer.prepare(shared, route)))
+  const cache = new CacheDirectory(settings.dataDir, queue.name)
+
+  wrapGlobals()
+  claimRejections()
+  const owner = new Owner({ ...shared, build, registry, concurrency, retentionMs, signalHoldMs, cachePath: cache.path })
+  const consumers = prepared.map((begin) => begin())
+  const running = new RunningWorker(owner, consumers, cache, graceMs, handleSignals)
+  return { worker: running, started: Promise.all([owner.started(), ...consumers.map((each) => each.started())]) }
+}
+
+export class RunningWorker implements Worker {
+  readonly #owner: Owner
+  readonly #consumers: readonly Consumer[]
+  readonly #cache: CacheDirectory
+  readonly #graceMs: number
+  readonly #ignoreSignals: (() => void) | undefined
+  #state: WorkerHealth['state'] = 'running'
+  #stopped: Promise<void> | undefined
+
+  constructor(
+    owner: Owner,
+    consumers: readonly Consumer[],
+    cache: CacheDirectory,
+    graceMs: number,
+    handleSignals: boolean,
+  ) {
+    this.#owner = owner
+    this.#consumers = consumers
+    this.#cache = cache
+    this.#graceMs = graceMs
+    this.#ignoreSignals = handleSignals ? stopOnSignals(() => this.stop()) : undefined
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopped ??= this.#stop())
+  }
+
+  health(): WorkerHealth {
+    const { serving, restoring, runningAttempts, problems } = this.#owner.health()
+    const messages = [...problems, ...this.#consumers.flatMap((each) => each.problems)].map(({ message }) => message)
+    return {
+      ok: this.#state === 'running' && messages.length === 0,
+      state: this.#state,
+      partitions: serving,
+      restoring,
+      runningAttempts,
+      receivers: Object.fromEntries(this.#consumers.map(({ route, counts }) => [route.name, { ...counts }])),
+      problems: [...new Set(messages)],
+    }
+  }
+
+  async #stop(): Promise<void> {
+    this.#state = 'stopping'
+    await Promise.all([this.#owner.stop(this.#graceMs), ...this.#consumers.map((each) => each.stop())])
+    // In an outage, a partition lets go of its cache only when its last call to the log has failed.
+    await within(
+      0,
+      this.#owner.released().then(() => this.#cache.release()),
+    )
+    this.#ignoreSignals?.()
+    this.#state = 'stopped'
+  }
+}

@@ -1,0 +1,102 @@
+// The values of Odradek's own topics. `schemas/` documents each field.
+import avro from 'avsc'
+import type { Command, Envelope, QueueAddress, Reply, Verdict } from '../core/commands.js'
+import type { ClosedStatus, Events } from '../core/events.js'
+import { canonicalForm, loadSchemas, singleObjectHeader, type Schema } from './avro.js'
+
+/** Raised whenever an earlier release could misread what this one writes. */
+export const FORMAT_VERSION = 1
+
+/** When an actor next needs its owner. It is stored with the events, so that a restore need not fold them. */
+export interface Needs {
+  readonly wakeAt: number | null
+  readonly ticket: number | null
+  readonly revisit: boolean
+}
+
+export interface Records {
+  Claim: { formatVersion: number; worker: string; schemas: readonly string[] }
+  Chunk: Needs & { generation: number; events: Events; more: boolean; ended: boolean; seen: number }
+  Position: { inboxId: string; inboxOffset: number; sentOffset: number; counter: number; deferredThrough: number }
+  Mark: { position: number; seenAt: number | null }
+  Outcome: { sender: string; position: number; verdict: Verdict }
+  Outgoing: { to: QueueAddress; command: Command }
+  Deferred: { number: number; envelope: Envelope }
+  Envelope: Envelope
+  ClosedRun: {
+    id: string
+    generation: number
+    runId: string
+    status: ClosedStatus
+    closedAt: number
+    eventCount: number
+    events: Events
+  }
+  Sent: { publishes: readonly { id: string; generation: number; step: number }[] }
+  Replies: { replies: readonly Reply[] }
+}
+
+export type RecordKind = keyof Records
+
+const KINDS = [
+  ...['Claim', 'Chunk', 'Position', 'Mark', 'Outcome', 'Outgoing', 'Deferred'],
+  ...['Envelope', 'ClosedRun', 'Sent', 'Replies'],
+] as RecordKind[]
+const HEADER_BYTES = 10
+const SLAB_BYTES = 128 * 1024
+
+type Framed = Schema & { canonical: string; header: Buffer }
+let loaded: Record<RecordKind, Framed> | undefined
+
+function schemas(): Record<RecordKind, Framed> {
+  if (loaded) return loaded
+  const schemaOf = loadSchemas()
+  const entries = KINDS.map((kind) => {
+    const canonical = canonicalForm(schemaOf(kind).standard)
+    return [kind, { ...schemaOf(kind), canonical, header: singleObjectHeader(canonical) }]
+  })
+  return (loaded = Object.fromEntries(entries) as Record<RecordKind, Framed>)
+}
+
+/** What a claim carries, so that later releases can read this one's records with no registry. */
+export const writerSchemas = (): string[] => Object.values(schemas()).map(({ canonical }) => canonical)
+
+let slab = Buffer.alloc(0)
+let slabUsed = 0
+
+/** The bytes share a larger buffer with other records: copy what is kept for long. */
+export function encodeRecord<Kind extends RecordKind>(kind: Kind, value: Records[Kind]): Buffer {
+  const { tagged, header } = schemas()[kind]
+  let end = tagged.encode(value, slab, slabUsed + HEADER_BYTES)
+  if (end < 0) {
+    const needed = slab.length - slabUsed - end
+    slab = Buffer.allocUnsafeSlow(Math.max(needed, SLAB_BYTES))
+    slabUsed = 0
+    end = tagged.encode(value, slab, HEADER_BYTES)
+  }
+  slab.set(header, slabUsed)
+  return slab.subarray(slabUsed, (slabUsed = end))
+}
+
+/** `earlier` are the schemas of other releases that may have written it. Throws if it is anything else. */
+export function decodeRecord<Kind extends RecordKind>(kind: Kind, bytes: Buffer, earlier: readonly string[] = []) {
+  const schema = schemas()[kind]
+  const isCurrent = bytes.length >= HEADER_BYTES && schema.header.every((byte, at) => bytes[at] === byte)
+  const body = bytes.subarray(HEADER_BYTES)
+  return schema.tagged.fromBuffer(isCurrent ? body : upgrade(kind, bytes, earlier)) as Records[Kind]
+}
+
+const resolvers = new Map<string, avro.Resolver>()
+
+function upgrade(kind: RecordKind, bytes: Buffer, earlier: readonly string[]): Buffer {
+  const { standard } = schemas()[kind]
+  const header = bytes.subarray(0, HEADER_BYTES)
+  const key = `${kind}/${header.toString('hex')}`
+  let resolver = resolvers.get(key)
+  if (!resolver) {
+    const writer = earlier.find((canonical) => singleObjectHeader(canonical).equals(header))
+    if (!writer) throw new Error(`it is not an Avro ${kind} record in a known schema`)
+    resolvers.set(key, (resolver = standard.createResolver(avro.Type.forSchema(JSON.parse(writer) as avro.Schema))))
+  }
+  return standard.toBuffer(standard.fromBuffer(bytes.subarray(HEADER_BYTES), resolver))
+}

@@ -1,0 +1,63 @@
+import type { Park } from './commands.js'
+import type { Call, ClosedStatus, Event, Failure, Kind } from './events.js'
+import type { Journal } from './journal.js'
+import { Mailbox } from './mailbox.js'
+import type { Policy } from './policy.js'
+import { Run } from './run.js'
+
+/** Everything that history holds under one id. Only the newest journal can be open. */
+export class Actor {
+  readonly journals: Journal[] = []
+
+  constructor(readonly id: string) {}
+
+  /** The latest run, unless it has left history. */
+  get run(): Run | undefined {
+    const newest = this.journals[this.journals.length - 1]
+    return newest instanceof Run ? newest : undefined
+  }
+
+  get openRun(): Run | undefined {
+    const run = this.run
+    return run?.closed === null ? run : undefined
+  }
+
+  get mailbox(): Mailbox | undefined {
+    const newest = this.journals[this.journals.length - 1]
+    return newest instanceof Mailbox && !newest.ended ? newest : undefined
+  }
+}
+
+/** Rebuilds a journal from its stored events. */
+export function foldJournal(generation: number, events: readonly Event[]): Journal {
+  const journal = events[0]?.type === 'started' ? new Run(generation) : new Mailbox(generation)
+  for (const event of events) journal.append(event)
+  return journal
+}
+
+/** What is remembered of a run that has left history. */
+export interface ClosedSummary {
+  readonly runId: string
+  readonly status: ClosedStatus
+}
+
+/** What a worker knows of its code. */
+export interface Catalog {
+  kindOf(name: string): Kind
+  policyOf(call: Call): Policy
+}
+
+/** All that a decision may use. It appends events to journals, and lists in `effects` what must follow. */
+export interface Decision {
+  readonly now: number
+  readonly catalog: Catalog
+  readonly build: string | null
+  readonly signalHoldMs: number
+  readonly effects: Effect[]
+  nextNumber(): number
+}
+
+export type Effect =
+  | { readonly type: 'runClosed'; readonly run: Run }
+  | { readonly type: 'abortAttempt'; readonly attempt: Event<'attemptStarted'>; readonly reason: Failure }
+  | { readonly type: 'send'; readonly id: string; readonly body: Park }

@@ -1,0 +1,115 @@
+// What each kind of receiver makes of a record.
+import { decodeValue } from '../codec/formats.js'
+import type { CommandBody, QueueAddress } from '../core/commands.js'
+import { ValidationError } from '../core/errors.js'
+import type { Source } from '../core/events.js'
+import { checkId, checkName, checkOptions } from '../core/validate.js'
+import type { LogRecord } from '../log/log.js'
+import type { Queue } from '../runtime/queue/directory.js'
+import { addressOf, toStart, type StartOptions, type StartSettings } from '../runtime/queue/starts.js'
+import { signalName } from '../workflow/definition.js'
+import type { Receiver, SourceRecord } from './definition.js'
+
+export interface Delivery {
+  readonly id: string
+  readonly to: QueueAddress
+  readonly body: CommandBody
+}
+
+export interface Route {
+  readonly name: string
+  readonly group: string
+  readonly topic: string
+  readonly from: Receiver['from']
+  /** The queue whose owners keep the marks. */
+  readonly home: QueueAddress
+  /**
+   * A mark holds only if a record goes to the same owner each time it is read. Where user code chooses, the source
+   * partition feeds one fixed owner instead, which takes the mark and forwards.
+   */
+  readonly isForwarded: boolean
+  /** Whether the topic is Odradek's, to be trimmed once read. */
+  readonly isOwn: boolean
+  /** `undefined` skips the record, and a throw parks it. `recordId` names it by its coordinates. */
+  deliver(record: LogRecord, source: Source, recordId: string): Delivery | undefined | Promise<Delivery | undefined>
+}
+
+/** The built-in receiver of `.signals`. */
+export function signalsRoute({ name, topics, address }: Queue, { payloads }: StartSettings): Route {
+  return {
+    name: '.signals',
+    group: `${name}.signals`,
+    topic: topics.signals,
+    from: 'beginning',
+    home: address,
+    isForwarded: false,
+    isOwn: true,
+    deliver({ key, value, headers }, source, parkAs) {
+      const header = headers.findLast((each) => each.name.toLowerCase() === 'signal')?.value
+      if (!header) throw new ValidationError('A signal needs a header "signal" that holds its name.')
+      const signal = checkName(decodeValue('text', header), 'The header "signal"')
+      const decoded = value?.length ? decodeValue('json', value) : undefined
+      const body = {
+        type: 'signal',
+        name: signal,
+        value: payloads.encode(decoded, `Signal "${signal}"`),
+        parkAs,
+        source,
+      } as const
+      return { id: idFromKey(key), to: address, body }
+    },
+  }
+}
+
+export function receiverRoute(receiver: Receiver, queue: Queue, settings: StartSettings): Route {
+  const { name, topic, from, format = 'json', start, signal } = receiver
+  const isForwarded = signal !== undefined || receiver.id !== undefined || receiver.options !== undefined
+  const home = addressOf({}, start, queue.address)
+
+  function toDelivery(id: string, input: unknown, options: StartOptions, source: Source, recordId: string): Delivery {
+    const to = addressOf(options, start, queue.address)
+    if (start !== undefined) {
+      return { id, to, body: toStart(start, input, options, { reply: 'none', fresh: !isForwarded, source }, settings) }
+    }
+    checkOptions(options, ['queue', 'domain'], 'The options of a signal')
+    const value = settings.payloads.encode(input, 'The value of the signal')
+    return { id, to, body: { type: 'signal', name: signalName(signal!), value, parkAs: recordId, source } }
+  }
+
+  async function withCallbacks(record: SourceRecord, source: Source, recordId: string) {
+    if (receiver.filter && !(await receiver.filter(record))) return undefined
+    const id = receiver.id
+      ? checkId(await receiver.id(record), 'What id returns')
+      : start
+        ? recordId
+        : idFromKey(record.key)
+    const input = receiver.input ? await receiver.input(record) : record.value
+    const options: StartOptions = (await receiver.options?.(record)) ?? {}
+    if (options.id !== undefined)
+      throw new ValidationError("A receiver's options cannot give the id. Use its id callback.")
+    return toDelivery(id, input, options, source, recordId)
+  }
+
+  return {
+    name,
+    group: `${queue.name}.receivers.${name}`,
+    topic,
+    from,
+    home,
+    isForwarded,
+    isOwn: false,
+    deliver(record, source, recordId) {
+      if (!record.value) return undefined
+      const value = decodeValue(format, record.value)
+      if (!isForwarded && !receiver.filter && !receiver.input) return toDelivery(recordId, value, {}, source, recordId)
+      const { key, timestamp, offset } = record
+      const headers = Object.fromEntries(record.headers.map((header) => [header.name, header.value]))
+      return withCallbacks({ ...source, offset: String(offset), key, value, headers, timestamp }, source, recordId)
+    },
+  }
+}
+
+function idFromKey(key: Buffer | null): string {
+  if (!key) throw new ValidationError('A signal needs a key: the id of the run that it is for.')
+  return checkId(decodeValue('text', key), "A signal's key")
+}

@@ -1,0 +1,145 @@
+import { LRUCache } from 'lru-cache'
+import { decodeRecord, encodeRecord, type Records } from '../../codec/records.js'
+import { foldJournal } from '../../core/actor.js'
+import { sizeOfEvent, type Event } from '../../core/events.js'
+import { BATCH_BYTES, pagesOf } from '../../core/pages.js'
+import type { Run } from '../../core/run.js'
+import { LogError, type LogRecord, type Page, type Place } from '../../log/log.js'
+import type { ClosedEntry, PartitionCache } from '../../store/partition-cache.js'
+import type { Host } from '../worker/host.js'
+
+const PAGES_KEPT = 2
+
+type ClosedRun = Records['ClosedRun']
+
+/** One partition of the closed topic, and the cache's index of it. */
+export class ClosedRuns {
+  /** Whether the index has every run that left history before this worker's claim. */
+  isLoaded = false
+  /** This topic is not fenced, so a copy may land after records that the index has not read. */
+  hasGap = false
+  readonly #host: Host
+  readonly #cache: PartitionCache
+  readonly #place: Place
+  /** Runs that closed together tend to be asked for together. By first offset. */
+  readonly #pages = new LRUCache<number, Page>({ max: PAGES_KEPT })
+  #lastFetch: Promise<unknown> = Promise.resolve()
+
+  constructor(host: Host, partition: number, cache: PartitionCache) {
+    this.#host = host
+    this.#cache = cache
+    this.#place = { topic: host.queue.topics.closed, partition }
+  }
+
+  find(id: string, runId: string | null = null): ClosedEntry | undefined {
+    const entry = this.#cache.closedRun(id, runId)
+    return entry && entry.closedAt + this.#host.retentionMs > Date.now() ? entry : undefined
+  }
+
+  /** Indexes what the topic has gained. */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    const { log, retentionMs } = this.#host
+    const cache = this.#cache
+    const { progress } = cache
+    const { start, end } = await log.bounds(this.#place)
+    progress.closedOffset = Math.max(progress.closedOffset, start)
+    this.hasGap = false
+    for (let next = progress.closedOffset; next < end;) {
+      const page = await log.read(this.#place, next)
+      signal.throwIfAborted()
+      for (const { value, offset } of page.records) {
+        const closed = value && decodeRecord('ClosedRun', value, progress.schemas)
+        if (closed && closed.closedAt + retentionMs > Date.now()) this.#index(closed, offset)
+      }
+      next = page.next
+      progress.closedOffset = Math.max(progress.closedOffset, next)
+      if (cache.pressure >= 1) await cache.flush()
+    }
+  }
+
+  /** Copies runs to the topic, and indexes them. Copying one twice does no harm. */
+  async copy(runs: readonly { id: string; run: Run }[], signal: AbortSignal): Promise<void> {
+    const { progress } = this.#cache
+    for (const batch of pagesOf(recordsOf(runs), ({ key, value }) => 24 + 3 * key.length + value.length)) {
+      const offset = await this.#host.log.append(this.#place, batch, { bulk: true })
+      signal.throwIfAborted()
+      for (const [index, { closed }] of batch.entries()) this.#index(closed, offset + index)
+      if (progress.closedOffset === offset) progress.closedOffset += batch.length
+      else this.hasGap = true
+    }
+  }
+
+  /** `undefined` if Kafka's retention has removed it. */
+  async read(id: string, { generation, offset }: ClosedEntry): Promise<Run | undefined> {
+    const prefix = Buffer.from(keyOf(id, generation, ''))
+    const events: Event[] = []
+    let found = 0
+    // The first record is nearly always the one. If compaction has replaced it with a second copy, that lies further on.
+    for await (const { key, value } of this.#recordsFrom(offset)) {
+      if (!value || !key?.subarray(0, prefix.length).equals(prefix)) continue
+      const closed = decodeRecord('ClosedRun', value, this.#cache.progress.schemas)
+      for (const [index, event] of closed.events.list.entries()) {
+        if (!events[closed.events.firstSeq - 1 + index]) found++
+        events[closed.events.firstSeq - 1 + index] = event
+      }
+      if (found === closed.eventCount) return foldJournal(generation, events) as Run
+    }
+    return undefined
+  }
+
+  #index({ id, generation, runId, status, closedAt }: ClosedRun, offset: number): void {
+    this.#cache.addClosedRun(id, { generation, runId, status, closedAt, offset })
+  }
+
+  async *#recordsFrom(offset: number): AsyncGenerator<LogRecord> {
+    for (let next = offset; ;) {
+      const { records, next: after } = await this.#pageAt(next)
+      // Offsets have no gaps unless compaction has made some, and then the guess is too far on.
+      let index = Math.min(Math.max(next - (records[0]?.offset ?? next), 0), records.length)
+      while (index > 0 && records[index - 1]!.offset >= next) index--
+      for (; index < records.length; index++) yield records[index]!
+      if (after <= next) return
+      next = after
+    }
+  }
+
+  /** One fetch at a time, since the one before has often brought this page too. */
+  #pageAt(offset: number): Promise<Page> {
+    const { log } = this.#host
+    const page = this.#lastFetch.then(async () => {
+      for (const [first, kept] of this.#pages.entries()) if (first <= offset && offset < kept.next) return kept
+      const fetched = await log.read(this.#place, offset).catch(async (error: unknown) => {
+        if (!(error instanceof LogError) || error.kind !== 'outOfRange') throw error
+        return log.read(this.#place, (await log.bounds(this.#place)).start)
+      })
+      this.#pages.set(offset, fetched)
+      return fetched
+    })
+    this.#lastFetch = page.catch(() => {})
+    return page
+  }
+}
+
+/** The generation keeps a late copy by a deposed owner from replacing a later run. */
+const keyOf = (id: string, generation: number, firstSeq: number | '') => `${id}/${generation}/${firstSeq}`
+
+function* recordsOf(runs: readonly { id: string; run: Run }[]) {
+  for (const { id, run } of runs) {
+    const { generation, events, started, bytes } = run
+    const { status, at: closedAt } = run.closed!
+    let firstSeq = 1
+    for (const list of bytes <= BATCH_BYTES ? [events] : pagesOf(events, sizeOfEvent)) {
+      const closed = {
+        id,
+        generation,
+        runId: started.runId,
+        status,
+        closedAt,
+        eventCount: events.length,
+        events: { firstSeq, list },
+      }
+      yield { key: keyOf(id, generation, firstSeq), value: encodeRecord('ClosedRun', closed), closed }
+      firstSeq += list.length
+    }
+  }
+}

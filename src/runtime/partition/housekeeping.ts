@@ -1,0 +1,115 @@
+import type { Place } from '../../log/log.js'
+import type { AgendaKey } from '../../store/partition-cache.js'
+import { nextTurn, pause, Pump } from '../pump.js'
+import type { Partition } from './partition.js'
+
+const FLUSH_AFTER_MS = 500
+const TIDY_EVERY_MS = 10_000
+const REVISIT_PAGE = 256
+/** For the idle actors of all of a worker's partitions together. */
+const RESIDENT_BYTES_MAX = 48_000_000
+
+/** A partition's work in the background: the cache, trimming, and forgetting what has expired. */
+export class Housekeeping {
+  readonly #partition: Partition
+  readonly #flusher = new Pump(() => this.#flush().catch((error: unknown) => this.#partition.end(error)))
+  #flushTimer: NodeJS.Timeout | undefined
+  readonly #trimmed = new Map<Place, number>()
+
+  constructor(partition: Partition) {
+    this.#partition = partition
+  }
+
+  start(): void {
+    const partition = this.#partition
+    partition.inBackground('revisit runs', () => this.#revisit())
+    partition.inBackground('load closed runs', async () => {
+      await this.#indexClosed()
+      partition.closed.isLoaded = true
+      await partition.commands.takeDeferred()
+      this.cacheChanged()
+    })
+    partition.inBackground('tidy up', async () => {
+      for (
+        await pause(TIDY_EVERY_MS, partition.signal);
+        !partition.hasEnded;
+        await pause(TIDY_EVERY_MS, partition.signal)
+      ) {
+        await this.#tidy()
+      }
+    })
+  }
+
+  stop(): void {
+    clearTimeout(this.#flushTimer)
+  }
+
+  cacheChanged(): void {
+    if (this.#partition.hasEnded) return
+    if (this.#partition.cache.pressure >= 1) this.#flusher.kick()
+    else this.#flushTimer ??= setTimeout(() => this.#flusher.kick(), FLUSH_AFTER_MS)
+  }
+
+  async #flush(): Promise<void> {
+    const partition = this.#partition
+    this.stop()
+    this.#flushTimer = undefined
+    if (partition.hasEnded) return
+    await partition.cache.flush()
+    partition.guard(() => {
+      partition.cache.vouch()
+      partition.residents.shrink(RESIDENT_BYTES_MAX / partition.host.partitions.size)
+    })
+  }
+
+  /** Loads the actors that were in the middle of something, and those that other code could not move. */
+  async #revisit(): Promise<void> {
+    const partition = this.#partition
+    for (let from: AgendaKey | undefined = [0, '']; from && !partition.hasEnded;) {
+      const keys = partition.cache.agenda('revisit', from, REVISIT_PAGE + 1)
+      for (const [, id] of keys.slice(0, REVISIT_PAGE)) partition.residents.find(id)
+      from = keys[REVISIT_PAGE]
+      this.cacheChanged()
+      do await (partition.isBehind ? pause(5) : nextTurn())
+      while (partition.isBehind && !partition.hasEnded)
+    }
+  }
+
+  async #tidy(): Promise<void> {
+    const partition = this.#partition
+    const { inbox, publisher, committer, committed } = partition
+    partition.marks.forgetSilentClients(inbox.time)
+    partition.reads.forgetSilentWaiters()
+    if (committer.isOverdue) void committer.open
+    await this.#trim(inbox.place, committed.inboxOffset)
+    await this.#trim(publisher.sentPlace, committed.sentOffset)
+    if (partition.closed.isLoaded && partition.closed.hasGap) await this.#indexClosed()
+    await this.#sweepClosed()
+  }
+
+  async #trim(place: Place, offset: number): Promise<void> {
+    if (offset === (this.#trimmed.get(place) ?? 0)) return
+    try {
+      await this.#partition.host.log.trim(place, offset)
+      this.#trimmed.set(place, offset)
+    } catch (error) {
+      if (!this.#partition.hasEnded)
+        this.#partition.logger.warn({ err: error }, `${place.topic} could not be trimmed, and grows`)
+    }
+  }
+
+  #indexClosed(): Promise<void> {
+    const partition = this.#partition
+    return partition.persist('index closed runs', () => partition.closed.catchUp(partition.signal))
+  }
+
+  async #sweepClosed(): Promise<void> {
+    const partition = this.#partition
+    const { cache, host } = partition
+    const now = Date.now()
+    if (now - cache.progress.sweptAt < host.retentionMs / 10) return
+    let next: string | undefined
+    while (!partition.hasEnded && (next = await cache.sweepClosed(now - host.retentionMs, next))) await pause(10)
+    cache.progress.sweptAt = now
+  }
+}

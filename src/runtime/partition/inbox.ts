@@ -1,0 +1,120 @@
+import { decodeRecord, FORMAT_VERSION } from '../../codec/records.js'
+import type { Envelope } from '../../core/commands.js'
+import { ConfigError } from '../../core/errors.js'
+import { failure } from '../../core/events.js'
+import { LogError, type LogRecord, type Page, type Place, type Subscription } from '../../log/log.js'
+import { nextTurn, pause } from '../pump.js'
+import { INBOX_KEY_PREFIX } from '../queue/inbox-writer.js'
+import { parkRecord } from '../queue/parking.js'
+import type { Partition } from './partition.js'
+
+const SLICE_MS = 10
+const WHEN_BEHIND_MS = 2
+
+/** Reads a partition's inbox, no faster than its commits go, and drops what the marks have seen. */
+export class Inbox {
+  readonly place: Place
+  /** The timestamp of the last record read. */
+  time = 0
+  readonly #partition: Partition
+  #subscription: Subscription | undefined
+
+  constructor(partition: Partition) {
+    this.#partition = partition
+    this.place = { topic: partition.host.queue.topics.inbox, partition: partition.number }
+  }
+
+  start(): void {
+    const partition = this.#partition
+    this.#subscription = partition.host.log.follow(this.place, partition.position.inboxOffset, {
+      onPage: (page) => {
+        const taken = this.#takeSlice(page, 0)
+        return taken === undefined ? undefined : this.#takeRest(page, taken)
+      },
+      onError: (error) =>
+        partition.end(error instanceof LogError && error.kind === 'outOfRange' ? this.#lost(error) : error),
+    })
+  }
+
+  stop(): void {
+    this.#subscription?.stop()
+  }
+
+  /** Resolves once all that is in the inbox now has been decided on, or the partition has ended. */
+  async caughtUp(): Promise<void> {
+    const partition = this.#partition
+    const { end } = await partition.host.log.bounds(this.place)
+    while (partition.position.inboxOffset < end && !partition.hasEnded) await pause(5)
+  }
+
+  async #takeRest(page: Page, from: number | undefined): Promise<void> {
+    while (from !== undefined) {
+      await (this.#partition.isBehind ? pause(WHEN_BEHIND_MS) : nextTurn())
+      from = this.#takeSlice(page, from)
+    }
+  }
+
+  /** Gives the index to go on from, if it stopped before the end. */
+  #takeSlice({ records, next }: Page, from: number): number | undefined {
+    const partition = this.#partition
+    if (!partition.isTakingInput) return undefined
+    const sliceEnd = performance.now() + SLICE_MS
+    for (let index = from; index < records.length; index++) {
+      if (partition.isBehind || performance.now() > sliceEnd) return index
+      this.#take(records[index]!)
+    }
+    partition.position.inboxOffset = next
+    return undefined
+  }
+
+  #take(record: LogRecord): void {
+    const { marks, commands, committer, position } = this.#partition
+    this.time = record.timestamp
+    const envelope = this.#open(record)
+    if (envelope?.client) marks.acknowledge(envelope.sender, envelope.client.acknowledged)
+    for (const command of envelope?.commands ?? []) {
+      // A commit may be cut inside an envelope: a restore then reads it again, and the marks drop its first part.
+      const { type } = command.body
+      const isHarmlessTwice = type === 'read' || type === 'recall' || type === 'endAttempt'
+      if (isHarmlessTwice || marks.take(envelope!, command.position, record.timestamp))
+        commands.take(envelope!, command)
+      committer.endInput()
+    }
+    position.inboxOffset = record.offset + 1
+    void committer.open
+  }
+
+  #open(record: LogRecord): Envelope | undefined {
+    const { host, cache, outbox, position } = this.#partition
+    try {
+      return decodeRecord('Envelope', record.value ?? Buffer.alloc(0), cache.progress.schemas)
+    } catch (error) {
+      const key = String(record.key)
+      if (key.startsWith(INBOX_KEY_PREFIX) && Number(key.slice(INBOX_KEY_PREFIX.length)) > FORMAT_VERSION) {
+        throw new ConfigError(
+          `${this.place.topic} holds a command from a later release (${key}). Upgrade odradek on this worker.`,
+        )
+      }
+      const source = { ...this.place, offset: record.offset }
+      const why = `Only Odradek may write to an inbox, and ${(error as Error).message}. Signals go to ${host.queue.topics.signals}.`
+      const id = `inbox:${source.topic}-${source.partition}-${source.offset}`
+      outbox.send(
+        host.queue.address,
+        id,
+        parkRecord('inbox', record, source, failure('ValidationError', why), host.services),
+      )
+      position.inboxOffset = record.offset + 1
+      this.#partition.committer.endInput()
+      return undefined
+    }
+  }
+
+  #lost(cause: LogError): ConfigError {
+    const { topic, partition } = this.place
+    return new ConfigError(
+      `${topic}-${partition} no longer holds offset ${this.#partition.position.inboxOffset}, which has not been read. ` +
+        'Commands have been deleted; the partition stops rather than skip them.',
+      { cause },
+    )
+  }
+}

@@ -1,0 +1,66 @@
+import type { Needs } from '../../codec/records.js'
+import { Actor, type Catalog } from '../../core/actor.js'
+import { nextDeadline } from '../../core/deadlines.js'
+import { NO_NEEDS } from '../../store/partition-cache.js'
+import type { Execution } from '../../workflow/execution.js'
+import { Filing } from '../history/filing.js'
+import { Spot } from './agenda.js'
+
+/** An actor in its owner's memory. */
+export class Resident extends Actor {
+  /** One for each journal, in the same order. */
+  readonly filings: Filing[] = []
+  /** As last written to history. */
+  needs: Needs = NO_NEEDS
+  /** Its place in the backlog, for as long as an activity is queued. */
+  ticket: number | null = null
+  readonly timerSpot: Spot<Resident> = new Spot(this)
+  readonly backlogSpot: Spot<Resident> = new Spot(this)
+  execution: Execution | undefined
+  /** A run that this worker's code has failed to move. Trying again would fail alike. */
+  stuckGeneration = -1
+  /** Whether the open commit has it, and how many sealed ones do. */
+  isChanged = false
+  commitsPending = 0
+  /** The size of its journals, and of the part that is in no sealed commit. */
+  bytes = 0
+  unsealedBytes = 0
+  wasUsed = true
+
+  /** Takes note of what a decision has added, and gives its size. */
+  noteGrowth(): number {
+    const { journals, filings } = this
+    while (filings.length < journals.length) filings.push(new Filing(journals[filings.length]!))
+    let bytes = 0
+    for (const journal of journals) bytes += journal.bytes
+    const growth = bytes - this.bytes
+    this.bytes = bytes
+    this.unsealedBytes += growth
+    return growth
+  }
+
+  forget(filing: Filing): void {
+    const index = this.filings.indexOf(filing)
+    this.filings.splice(index, 1)
+    this.journals.splice(index, 1)
+    this.bytes -= filing.journal.bytes
+  }
+
+  currentNeeds(catalog: Catalog): Needs {
+    const deadline = nextDeadline(this, catalog)
+    const run = this.openRun
+    const revisit =
+      this.isBusy || (run !== undefined && (run.unsentPublishes > 0 || run.needsTurn || run.kind === 'unknown'))
+    return { wakeAt: deadline === Infinity ? null : deadline, ticket: this.ticket, revisit }
+  }
+
+  /** An attempt is running, or an ended journal has yet to leave history. */
+  get isBusy(): boolean {
+    const oldest = this.journals[0]
+    return oldest !== undefined && (oldest.ended || (this.openRun?.runningAttempts ?? 0) > 0)
+  }
+
+  get isSettled(): boolean {
+    return !this.isChanged && this.commitsPending === 0 && !this.isBusy && !this.execution?.isInTurn
+  }
+}

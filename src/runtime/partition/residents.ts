@@ -1,0 +1,89 @@
+import { readFilings } from '../history/filing.js'
+import type { Partition } from './partition.js'
+import { Resident } from './resident.js'
+
+// What an idle actor costs beyond its events: its objects, and a workflow function in progress.
+const RESIDENT_BYTES = 4000
+// An event in memory, beside its stored size.
+const EVENT_BYTES = 150
+
+/** The actors in memory. One that is not here is on disk as history has it, or does not exist. */
+export class Residents {
+  readonly #partition: Partition
+  readonly #byId = new Map<string, Resident>()
+
+  constructor(partition: Partition) {
+    this.#partition = partition
+  }
+
+  [Symbol.iterator](): Iterator<Resident> {
+    return this.#byId.values()
+  }
+
+  find(id: string): Resident | undefined {
+    const resident = this.#byId.get(id) ?? this.#load(id)
+    if (resident) resident.wasUsed = true
+    return resident
+  }
+
+  findInMemory(id: string): Resident | undefined {
+    return this.#byId.get(id)
+  }
+
+  /** Keeps an actor that a decision has just given its first journal. */
+  keep(resident: Resident): void {
+    this.#byId.set(resident.id, resident)
+  }
+
+  dropIfEmpty(resident: Resident): void {
+    if (resident.journals.length === 0) this.#byId.delete(resident.id)
+  }
+
+  /** Evicts idle actors until the rest fit in `bytesMax`: first those not used since the last call. */
+  shrink(bytesMax: number): void {
+    let excess = -bytesMax
+    for (const resident of this.#byId.values()) excess += weightOf(resident)
+    for (let pass = 0; pass < 2 && excess > 0; pass++) {
+      for (const resident of this.#byId.values()) {
+        const isSpared = excess <= 0 || resident.wasUsed
+        resident.wasUsed = false
+        if (isSpared || !resident.isSettled || this.#partition.cache.isUnwritten(resident.id)) continue
+        excess -= weightOf(resident)
+        this.#evict(resident)
+      }
+    }
+  }
+
+  #evict(resident: Resident): void {
+    resident.execution?.drop()
+    this.#partition.timers.agenda.leaveToDisk(resident.timerSpot)
+    this.#partition.backlog.agenda.leaveToDisk(resident.backlogSpot)
+    this.#byId.delete(resident.id)
+  }
+
+  #load(id: string): Resident | undefined {
+    const partition = this.#partition
+    const { cache } = partition
+    // Only an actor that has left history leaves memory before the disk has caught up.
+    const stored = cache.isUnwritten(id) ? undefined : cache.actor(id)
+    if (!stored) return undefined
+    const { filings, leftovers } = readFilings(id, stored.records, cache.progress.schemas)
+    const resident = new Resident(id)
+    resident.needs = stored.needs
+    resident.ticket = stored.needs.ticket
+    for (const filing of filings) {
+      resident.filings.push(filing)
+      resident.journals.push(filing.journal)
+      resident.bytes += filing.journal.bytes
+    }
+    partition.committer.bury(id, leftovers)
+    if (filings.length === 0) return undefined
+    this.keep(resident)
+    partition.resume(resident)
+    return resident
+  }
+}
+
+function weightOf(resident: Resident): number {
+  return RESIDENT_BYTES + resident.bytes + EVENT_BYTES * (resident.journals.at(-1)?.events.length ?? 0)
+}

@@ -1,0 +1,34 @@
+import type { Services } from '../../activity/attempt.js'
+import type { Log } from '../../log/log.js'
+import type { Partition } from '../partition/partition.js'
+import type { Directory, Queue } from '../queue/directory.js'
+import type { ReplyWriter } from '../queue/reply-writer.js'
+import type { Registry } from './registry.js'
+import type { Slots } from './slots.js'
+
+export interface HostOptions {
+  readonly log: Log
+  readonly directory: Directory
+  readonly queue: Queue
+  /** Names this worker in its groups and in the attempts that it holds. New at each start. */
+  readonly worker: string
+  readonly build: string | null
+  readonly registry: Registry
+  readonly services: Services
+  readonly concurrency: number
+  readonly retentionMs: number
+  readonly signalHoldMs: number
+  readonly cachePath: string
+}
+
+/** What the partitions of one worker share. */
+export interface Host extends HostOptions {
+  readonly slots: Slots
+  readonly replies: ReplyWriter
+  /** Those that it serves. */
+  readonly partitions: Map<number, Partition>
+  /** The workers in the group. Replaced after each round. */
+  readonly members: ReadonlySet<string>
+  /** At the end of this turn of the event loop, fills the free slots and then lets `partition` commit. */
+  wake(partition?: Partition): void
+}

@@ -1,0 +1,65 @@
+// Workflow code runs in windows: one event is handed over, then the microtask queue drains. Only one window is open in
+// the process at a time, so native promises settle in history order, live and in replay.
+import { userCode, type UserCode } from '../activity/user-code.js'
+
+const SLICE_MS = 10
+
+export interface Windowed extends UserCode {
+  /** The time of the event in hand. */
+  readonly now: number
+  random(): number
+  /** Hands over the next event that code waits for. `false` if there is none. */
+  deliver(): boolean
+  /** There are no more events. */
+  endTurn(): void
+}
+
+let turns: Windowed[] = []
+let next = 0
+let isBusy = false
+let sliceEnd = 0
+let open: Windowed | undefined
+
+const settled = Promise.resolve()
+const runAfterMicrotasks = () => process.nextTick(runWindows)
+
+export function requestTurn(execution: Windowed): void {
+  turns.push(execution)
+  if (isBusy) return
+  isBusy = true
+  sliceEnd = performance.now() + SLICE_MS
+  void settled.then(runAfterMicrotasks)
+}
+
+export const turnsWaiting = (): number => turns.length - next
+
+/** The run whose own code is running in its own window. A promise shared between runs can wake foreign code in one. */
+export const activeRun = (): Windowed | undefined =>
+  open !== undefined && userCode.getStore() === open ? open : undefined
+
+/** Runs `action` with the real clock and randomness. */
+export function outsideWindow<Result>(action: () => Result): Result {
+  return userCode.run(undefined, action)
+}
+
+function runWindows(): void {
+  while (next < turns.length) {
+    open = undefined
+    if (performance.now() > sliceEnd) return void setImmediate(runNextSlice)
+    const execution = (open = turns[next]!)
+    if (execution.deliver()) return void settled.then(runAfterMicrotasks)
+    open = undefined
+    next++
+    execution.endTurn()
+  }
+  turns = []
+  next = 0
+  isBusy = false
+}
+
+function runNextSlice(): void {
+  turns = turns.slice(next)
+  next = 0
+  sliceEnd = performance.now() + SLICE_MS
+  void settled.then(runAfterMicrotasks)
+}
