@@ -95,7 +95,14 @@ export class ProcessHost implements Host {
       ...user,
       cwd: this.dataDir,
       // Nothing else is inherited, so that the user's own settings cannot change a result.
-      env: { PATH: process.env.PATH, HOME: this.dataDir, NODE_ENV: 'production', DO_NOT_TRACK: '1', ...env },
+      env: {
+        PATH: process.env.PATH,
+        HOME: this.dataDir,
+        TMPDIR: this.dataDir,
+        NODE_ENV: 'production',
+        DO_NOT_TRACK: '1',
+        ...env,
+      },
       stdio: role === 'worker' ? ['ignore', log, log, 'ipc'] : ['ignore', log, log],
     })
     closeSync(log)

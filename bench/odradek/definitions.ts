@@ -1,4 +1,4 @@
-import { activity, workflow } from 'odradek'
+import { activity, workflow, type WorkflowContext } from 'odradek'
 import { JobCounter } from '../job-counter.js'
 import { increment, joinBranches, type Payload, type StepsInput } from '../payload.js'
 
@@ -18,8 +18,7 @@ export const incrementActivity = activity({ name: 'increment', run: (_ctx, paylo
 export type StepKind = 'step' | 'call'
 
 export function defineWorkflows(kind: StepKind) {
-  type Context = Parameters<NonNullable<Parameters<typeof workflow>[0]['run']>>[0]
-  const step = (ctx: Context, payload: Payload): Promise<Payload> =>
+  const step = (ctx: WorkflowContext, payload: Payload): Promise<Payload> =>
     kind === 'step' ? ctx.step('increment', () => increment(payload)) : ctx.call(incrementActivity, payload)
 
   return {
