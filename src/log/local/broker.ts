@@ -9,9 +9,9 @@ export interface Commit {
   readonly transaction: Transaction
   readonly nowMs: number
   /** The same object for the whole commit. Its state is saved once, at the end. */
-  partition(place: Place): Partition
+  readonly partition: (place: Place) => Partition
   /** Wakes those who watch the key, once the commit is durable. */
-  announce(key: string): void
+  readonly announce: (key: string) => void
 }
 
 interface QueuedWrite {

@@ -7,7 +7,8 @@ import type { HeldBatch, Partition } from './partition.js'
 /** Bounds the memory of one pass. What lies beyond these keys is left to the next. */
 const KEYS_MAX = 250_000
 const KEY_BYTES_HELD_MAX = 128
-const CLAIM_MS = 30_000
+/** Short, since its holder may have died, and two passes at once only waste work. */
+const CLAIM_MS = 5000
 
 /** Whether `compact` has anything to do. */
 export function needsCompaction(partition: Partition, nowMs: number): boolean {

@@ -1,6 +1,7 @@
 import { watch, type FSWatcher } from 'node:fs'
 import { join } from 'node:path'
-import { ABORT, open, type RootDatabase } from 'lmdb'
+import { open, type RootDatabase } from 'lmdb'
+import { Gate } from './gate.js'
 import type { Cancel, Snapshot, Storage, Transaction } from './platform.js'
 
 /** Counts commits. lmdb's own transaction id runs ahead of what a reader can see. */
@@ -13,7 +14,7 @@ export const dataFile = (directory: string) => join(directory, 'log.mdb')
 
 export class LmdbStorage implements Storage {
   readonly #file: string
-  readonly #gate: RootDatabase
+  readonly #gate: Gate
   readonly #database: RootDatabase<Buffer, string>
   readonly #access: Transaction
   #revisionSeen = 0
@@ -24,11 +25,11 @@ export class LmdbStorage implements Storage {
     this.#file = dataFile(directory)
     // Overlapping sync tracks flushes per process, so a shared file needs the classic commit.
     const options = { noSubdir: true, overlappingSync: false, maxReaders: READERS_MAX }
-    this.#gate = open({ ...options, path: join(directory, 'gate.mdb') })
+    this.#gate = new Gate(join(directory, 'gate.mdb'))
     try {
-      this.#database = this.#exclusively(() => open({ ...options, path: this.#file, encoding: 'binary' }))
+      this.#database = this.#gate.hold(() => open({ ...options, path: this.#file, encoding: 'binary' }))
     } catch (error) {
-      void this.#gate.close()
+      this.#gate.close()
       throw error
     }
     const database = this.#database
@@ -51,7 +52,7 @@ export class LmdbStorage implements Storage {
 
   write(body: (transaction: Transaction) => void): void {
     this.#releaseDeadReaders()
-    this.#revisionSeen = this.#exclusively(() =>
+    this.#revisionSeen = this.#gate.hold(() =>
       this.#database.transactionSync(() => {
         const revision = this.#revision()
         if (revision !== this.#revisionSeen) this.#missedCommits = true
@@ -94,22 +95,8 @@ export class LmdbStorage implements Storage {
 
   // With only synchronous use, lmdb closes before it returns its promise.
   close(): void {
-    this.#exclusively(() => void this.#database.close())
-    void this.#gate.close()
-  }
-
-  /**
-   * Opening a file, lmdb resets the shared transaction id to the one it read a moment before, without the write lock.
-   * A commit made by another process in that moment would be overwritten. So opening and writing both hold the write
-   * lock of a second file, which never changes. The system frees that lock when its holder dies.
-   */
-  #exclusively<T>(body: () => T): T {
-    let result!: T
-    this.#gate.transactionSync(() => {
-      result = body()
-      return ABORT
-    })
-    return result
+    this.#gate.hold(() => void this.#database.close())
+    this.#gate.close()
   }
 
   #revision(): number {

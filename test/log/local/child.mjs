@@ -18,7 +18,7 @@ const roles = {
   },
 
   async reopen() {
-    for (let count = 0; count < 400; count++) await (await openLocalLog(dataDir)).close()
+    for (let count = 0; count < 250; count++) await (await openLocalLog(dataDir)).close()
   },
 
   /** A line on stdin blocks its main thread for that many milliseconds. */

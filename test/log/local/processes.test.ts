@@ -3,8 +3,8 @@ import { once } from 'node:events'
 import { join as joinPath } from 'node:path'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
-import { ABORT, open } from 'lmdb'
 import { describe, expect, test } from 'vitest'
+import { Gate } from '#dist/log/local/gate.js'
 import { openLocalLog } from '#dist/log/local/index.js'
 import { eventually, join, readAll, records } from '../contract/fixture.js'
 import { temporaryDirectories } from './directories.js'
@@ -78,11 +78,19 @@ describe('the embedded log, shared by processes', () => {
 
   test('loses no commit to a process that is opening the directory', async (context) => {
     const { log, start } = await setUp(context)
-    const appender = start('append')
-    await appended(appender, 0)
-    expect(await start('reopen').ended).toEqual([0, null])
-    await appender.kill()
-    await expectAllKept(log, [appender])
+    const appenders = [start('append'), start('append')]
+    await appended(appenders[0], 0)
+    const exits = await Promise.all([1, 2, 3].map(() => start('reopen').ended))
+    await Promise.all(appenders.map((appender) => appender.kill()))
+    expect(exits.map(([code]) => code)).toEqual([0, 0, 0])
+    await expectAllKept(log, appenders)
+  })
+
+  test('opens while other processes are closing it', async (context) => {
+    const { log, start } = await setUp(context)
+    await log.close()
+    const exits = await Promise.all([1, 2, 3].map(() => start('reopen').ended))
+    expect(exits.map(([code]) => code)).toEqual([0, 0, 0])
   })
 
   test('keeps a follower alive for a record from another process, and lets it exit on close', async (context) => {
@@ -107,16 +115,15 @@ describe('the embedded log, shared by processes', () => {
     const { dataDir, startGroup } = await setUp(context)
     const { local, remote } = await startGroup()
     // A process frozen in a commit would keep the write lock, so hold that lock while freezing it.
-    const gate = open({ path: joinPath(dataDir, 'gate.mdb'), overlappingSync: false })
-    gate.transactionSync(() => {
+    const gate = new Gate(joinPath(dataDir, 'gate.mdb'))
+    gate.hold(() => {
       remote.child.kill('SIGSTOP')
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50)
-      return ABORT
     })
-    await gate.close()
+    gate.close()
     const frozenAt = performance.now()
     await local.sees('parent')
-    context.expect(performance.now() - frozenAt).toBeGreaterThan(3000)
+    expect(performance.now() - frozenAt).toBeGreaterThan(3000)
     remote.child.kill('SIGCONT')
     await local.sees('child,parent')
     await eventually(() => expect(remote.reports.slice(-2)).toEqual(['evicted', 'child,parent']))
@@ -130,7 +137,7 @@ describe('the embedded log, shared by processes', () => {
       const rounds = local.shares.length
       remote.child.stdin.write('11500\n')
       await remote.says('unblocked')
-      context.expect(await local.membership.confirm()).toBe(true)
-      context.expect(local.shares).toHaveLength(rounds)
+      expect(await local.membership.confirm()).toBe(true)
+      expect(local.shares).toHaveLength(rounds)
     })
 })

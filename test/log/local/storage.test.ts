@@ -96,9 +96,8 @@ describe('commits', () => {
 
   test('that fail reject all their writes and leave nothing behind', async () => {
     const log = await open()
-    const { write } = LmdbStorage.prototype
     spyOnCommits().mockImplementationOnce(function (body) {
-      write.call(this, (transaction) => {
+      this.write((transaction) => {
         body(transaction)
         throw new Error('No space left on device')
       })
