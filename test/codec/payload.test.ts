@@ -21,6 +21,8 @@ const stranger = new PayloadCodec({ maxBytes, errors: [] })
 const encode = (value) => codec.encode(value, 'The input')
 const roundTrip = (value) => codec.decode(encode(value))
 const errorTrip = (thrown) => codec.decodeError(codec.encodeError(thrown))
+const fieldsOf = (error) => Object.fromEntries(Object.entries(error))
+const sparse = (length) => Object.assign([], { length })
 
 function nest(levels, wrap, value = 1) {
   for (let level = 0; level < levels; level++) value = wrap(value)
@@ -69,7 +71,7 @@ describe('values', () => {
   test('may be shared, sparse, without a prototype or from another realm', () => {
     const shared = { at: new Date(1) }
     expect(roundTrip([shared, shared])).toStrictEqual([shared, shared])
-    expect(roundTrip(new Array(2))).toStrictEqual([undefined, undefined])
+    expect(roundTrip(sparse(2))).toStrictEqual([undefined, undefined])
     expect(roundTrip(Object.assign(Object.create(null), { a: 1 }))).toStrictEqual({ a: 1 })
     const foreign = runInNewContext('[{}, new Date(1), new Map([[1, 2]])]')
     expect(roundTrip(foreign)).toStrictEqual([{}, new Date(1), new Map([[1, 2]])])
@@ -142,7 +144,7 @@ describe('refusals', () => {
     ['shared arrays', () => nest(100, (value) => [value, value])],
     ['shared maps', () => nest(100, (value) => new Map([[value, value]]))],
     ['shared errors', () => nest(100, (value) => Object.assign(new Error(), { a: value, b: value }))],
-    ['a sparse array', () => new Array(2 ** 32 - 1)],
+    ['a sparse array', () => sparse(2 ** 32 - 1)],
     ['bytes', () => Buffer.allocUnsafe(600_000_000)],
     ['a bigint', () => 1n << 200_000_000n],
   ])('do not wait to encode all of %s', (_, make) => {
@@ -166,7 +168,7 @@ describe('errors', () => {
     const stored = 'r["error",["odradek.TimeoutError"],{"name":"TimeoutError","message":"Late."},{"kind":"wait"}]'
     const error = codec.decodeError(Buffer.from(stored))
     expect(error).toBeInstanceOf(TimeoutError)
-    expect([String(error), { ...error }]).toEqual(['TimeoutError: Late.', { kind: 'wait' }])
+    expect([String(error), fieldsOf(error)]).toEqual(['TimeoutError: Late.', { kind: 'wait' }])
   })
 
   test.each([
@@ -178,7 +180,7 @@ describe('errors', () => {
     const constructed = CardDeclined.constructed
     for (const back of [errorTrip(error), roundTrip({ error }).error]) {
       expect(Object.getPrototypeOf(back)).toBe(Object.getPrototypeOf(error))
-      expect({ ...back }).toStrictEqual({ ...error })
+      expect(fieldsOf(back)).toStrictEqual(fieldsOf(error))
       for (const key of ['name', 'message', 'stack', 'cause', 'errors']) expect(back[key]).toStrictEqual(error[key])
     }
     expect(CardDeclined.constructed).toBe(constructed)
@@ -220,7 +222,7 @@ describe('errors', () => {
     const back = small.decodeError(bytes)
     expect(bytes.length).toBeLessThanOrEqual(limit)
     expect(back).toBeInstanceOf(RetryAfterError)
-    expect({ ...back }).toEqual({ code: 'RETRY_AFTER', retryAt: new Date(1e12), status: 429 })
+    expect(fieldsOf(back)).toEqual({ code: 'RETRY_AFTER', retryAt: new Date(1e12), status: 429 })
     expect([back.message, back.cause.message]).toEqual([
       expect.stringMatching(/^x+…$/),
       expect.stringMatching(/^語+…$/),
