@@ -3,7 +3,7 @@ import type { Broker } from './net/broker.js'
 import { LOOKUPS, type Cluster } from './net/cluster.js'
 import { Coordinator } from './net/coordinator.js'
 import { exchange, type Exchange } from './net/kafkajs.js'
-import { asFault, Code, Fault, intentAt, throwUnlessNone } from './protocol/faults.js'
+import { Code, Fault, intentAt, throwUnlessNone } from './protocol/faults.js'
 import { listOffset, LOG_END } from './protocol/fetch.js'
 import { offsetFetch } from './protocol/groups.js'
 import type { Metadata, TopicMetadata } from './protocol/metadata.js'
@@ -66,13 +66,9 @@ function withReplication({ name, partitions, settings }: TopicSpec, brokerCount:
 
 /** A leader is named a moment before it has made its partition. */
 function probe(cluster: Cluster, { name: topic, partitions }: TopicMetadata): Promise<unknown>[] {
-  return partitions.map(async ({ partition }) => {
+  return partitions.map(({ partition }) => {
     const place = { topic, partition }
-    try {
-      await cluster.withLeader(place, (leader) => leader.lane(LOOKUPS).ask(listOffset(place, LOG_END)))
-    } catch (error) {
-      throw asFault(error).kind === 'missing' ? new Fault(Code.LEADER_NOT_AVAILABLE, '', { topic }) : error
-    }
+    return cluster.withLeader(place, (leader) => leader.lane(LOOKUPS).ask(listOffset(place, LOG_END)))
   })
 }
 

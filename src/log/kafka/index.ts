@@ -7,8 +7,7 @@ import { reachCluster } from './net/bootstrap.js'
 import { bounds, offsetAt, read } from './read/reads.js'
 import { Tails } from './read/tails.js'
 import { Appender } from './write/appender.js'
-import { Dispatcher } from './write/dispatcher.js'
-import { openWriter } from './write/writer.js'
+import { Writers } from './write/writer.js'
 
 export type { KafkaConfig }
 
@@ -21,8 +20,7 @@ export type { KafkaConfig }
 export async function openKafkaLog(config: KafkaConfig, logger: Logger): Promise<Log> {
   const cluster = await reachCluster(config, (fields, message) => logger.debug(fields, message))
   const appender = new Appender(cluster)
-  const fenced = new Dispatcher(cluster, 'fenced appends')
-  const transactional = new Dispatcher(cluster, 'transactional appends')
+  const writers = new Writers(cluster)
   const tails = new Tails(cluster, (error) => logger.error({ err: error }, "A follower's onError threw"))
   const groups = new Groups(config, cluster, logger)
   let closing: Promise<void> | undefined
@@ -37,7 +35,7 @@ export async function openKafkaLog(config: KafkaConfig, logger: Logger): Promise
     read: (place, offset) => read(cluster, place, offset),
     follow: (place, offset, follower) => tails.follow(place, offset, follower),
     trim: (place, offset) => trim(cluster, place, offset),
-    openWriter: (writerId) => openWriter({ cluster, fenced, transactional }, writerId),
+    openWriter: (writerId) => writers.open(writerId),
     joinGroup: (group, topic, member) => groups.join(group, topic, member),
     committedOffsets: (group, topic) => committedOffsets(cluster, group, topic),
     close() {

@@ -53,16 +53,11 @@ export class Groups {
     }
     const isIn = () => this.#enrolments.has(id)
     return {
-      // The status goes along in case this thread is busy by the time that the keeper asks for it.
-      rejoin: () =>
-        void (
-          isIn() &&
-          this.#link.tell(
-            'rejoin',
-            id,
-            this.#guarded(id, () => member.status()),
-          )
-        ),
+      rejoin: () => {
+        // The status goes along in case this thread is busy by the time that the keeper asks for it.
+        const status = this.#guarded(id, () => member.status())
+        if (isIn()) this.#link.tell('rejoin', id, status)
+      },
       confirm: async () => {
         const { changes } = enrolment
         const stands = isIn() && (await this.#link.call('confirm', id).catch(() => false))
@@ -102,8 +97,8 @@ export class Groups {
   }
 
   #launch(): RunningKeeper {
-    const brokers = this.#cluster.addresses.map(formatAddress)
-    const basics = { brokers, debug: this.#logger.isLevelEnabled('debug'), stallMaxMs: this.#stallMaxMs }
+    const seeds = this.#cluster.addresses
+    const basics = { seeds, debug: this.#logger.isLevelEnabled('debug'), stallMaxMs: this.#stallMaxMs }
     let reason = 'socketFactory, ssl.secureContext and functions in ssl cannot be used from another thread'
     if (this.#threadFailed) {
       reason = 'the heartbeat thread failed'
@@ -158,7 +153,7 @@ export class Groups {
       failed: (id, error) => this.#report(id, inflate(error)),
       ping() {},
       brokers: async () => {
-        await this.#cluster.listSeeds().catch(() => {})
+        await this.#cluster.relistSeeds()
         return this.#cluster.addresses.map(formatAddress)
       },
       authenticate: (login, address) => this.#authenticate(login, address),

@@ -41,21 +41,6 @@ export function startKeeper(port: Port, settings: KeeperSettings): () => void {
     )
   }, settings.stallMaxMs / PINGS_PER_STALL)
 
-  // The main thread may be busy, so its answer is used the next time.
-  let { brokers } = settings
-  let isListing = false
-  const listBrokers = () => {
-    if (!isListing) {
-      isListing = true
-      void link
-        .call('brokers')
-        .then((listed) => (brokers = listed))
-        .catch(() => {})
-        .finally(() => (isListing = false))
-    }
-    return brokers
-  }
-
   const relay: Mechanism['authenticationProvider'] = ({ host, port: brokerPort, saslAuthenticate }) => ({
     async authenticate() {
       const login = loginCount++
@@ -65,9 +50,13 @@ export function startKeeper(port: Port, settings: KeeperSettings): () => void {
     },
   })
 
-  const config: KafkaConfig = { ...settings.config, brokers: listBrokers }
+  const config: KafkaConfig = { ...settings.config, brokers: () => link.call('brokers') }
   if (settings.relayedMechanism) config.sasl = { mechanism: settings.relayedMechanism, authenticationProvider: relay }
-  const cluster = new Cluster(config, (fields, message) => settings.debug && link.tell('debug', fields, message))
+  const cluster = new Cluster(
+    config,
+    settings.seeds,
+    (fields, message) => settings.debug && link.tell('debug', fields, message),
+  )
 
   return () => {
     clearInterval(pinger)

@@ -38,10 +38,10 @@ export class RemoteMember {
    * the member has caught up and says something else.
    */
   async status(onOutdated: () => void): Promise<Uint8Array | undefined> {
-    const asking = (this.#asking ??= this.#learn(this.#link.call('status', this.id)).finally(() => {
+    this.#asking ??= this.#learn(this.#link.call('status', this.id)).finally(() => {
       this.#asking = undefined
-    }))
-    await within(STATUS_PATIENCE_MS, asking)
+    })
+    await within(STATUS_PATIENCE_MS, this.#asking)
     const used = this.#lastStatus
     if (used && this.#sharesUnread > 0) {
       const check = () => this.#lastStatus && Buffer.compare(this.#lastStatus, used) !== 0 && onOutdated()

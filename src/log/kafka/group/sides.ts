@@ -36,7 +36,7 @@ export interface KeeperSide {
 
 export interface KeeperSettings {
   readonly config: Omit<KafkaConfig, 'brokers'>
-  readonly brokers: string[]
+  readonly seeds: readonly Address[]
   /** Set when the mechanism has to run on the main thread. */
   readonly relayedMechanism: string | undefined
   readonly debug: boolean

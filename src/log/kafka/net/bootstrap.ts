@@ -2,25 +2,25 @@ import type { KafkaConfig } from 'kafkajs'
 import { ConfigError } from '../../../core/errors.js'
 import { asFault, Code, messageOf, type Fault } from '../protocol/faults.js'
 import { metadata, type Address } from '../protocol/metadata.js'
-import { formatAddress } from './addresses.js'
+import { formatAddress, listSeeds } from './addresses.js'
 import { Cluster, LOOKUPS } from './cluster.js'
 import type { Debug } from './kafkajs.js'
 
 /** Resolves once a broker has answered at the address that it advertises. Otherwise rejects with a `ConfigError`. */
 export async function reachCluster(config: KafkaConfig, debug: Debug): Promise<Cluster> {
   checkSettings(config)
-  const cluster = new Cluster(config, debug)
+  const seeds = await listSeeds(config.brokers).catch((error: unknown) => {
+    const remedy = 'Give brokers as a list of "host:port", such as ["localhost:9092"].'
+    throw new ConfigError(`Cannot connect to Kafka: ${messageOf(error)}. ${remedy}`, { cause: error })
+  })
+  const cluster = new Cluster(config, seeds, debug)
   try {
-    const seeds = await cluster.listSeeds().catch((error: unknown) => {
-      const remedy = 'Give brokers as a list of "host:port", such as ["localhost:9092"].'
-      throw new ConfigError(`Cannot connect to Kafka: ${messageOf(error)}. ${remedy}`, { cause: error })
-    })
     const { found } = await firstToAnswer(cluster, seeds, (faults) => {
-      return `Cannot connect to Kafka at ${listed(seeds)}: ${reasons(faults)}. ${remedyFor(faults, config)}`
+      return `Cannot connect to Kafka at ${reasons(faults)}. ${remedyFor(faults, config)}`
     })
     const advertised = found.brokers.size > 0 ? [...found.brokers.values()] : seeds
     const { broker } = await firstToAnswer(cluster, advertised, (faults) => {
-      const problem = `Kafka at ${listed(seeds)} sends its clients to ${listed(advertised)}, which cannot be reached`
+      const problem = `Kafka at ${listed(seeds)} sends its clients to addresses that cannot be reached`
       return `${problem}: ${reasons(faults)}. Set the brokers' advertised.listeners to addresses that work from here.`
     })
     cluster.trust(broker)
@@ -64,6 +64,7 @@ function listed(addresses: readonly Address[]): string {
   return addresses.map(formatAddress).join(', ')
 }
 
+/** Each begins with its address. */
 function reasons(faults: readonly Fault[]): string {
   return faults.map(({ message }) => message).join('; ')
 }
@@ -76,6 +77,7 @@ function remedyFor(faults: readonly Fault[], { ssl, sasl }: KafkaConfig): string
   if (/certificate|altnames/i.test(said)) return "Check ssl.ca, and that the broker's certificate names this host."
   if (/ENOTFOUND|EAI_AGAIN/.test(said)) return 'Check the host name.'
   if (/ECONNREFUSED|EHOSTUNREACH|ENETUNREACH/.test(said)) return 'Check that Kafka is running at that host and port.'
-  const tls = ssl ? 'uses TLS' : 'does not need TLS (ssl)'
-  return `Check that this is a Kafka listener that can be reached from here, and that it ${tls}${sasl ? '' : ' and does not need credentials (sasl)'}.`
+  const tls = ssl ? 'uses TLS' : 'needs no TLS (ssl)'
+  const login = sasl ? 'accepts these credentials' : 'needs no credentials (sasl)'
+  return `Check that this is a Kafka listener that can be reached from here, that it ${tls}, and that it ${login}.`
 }

@@ -13,8 +13,11 @@ import { Patience } from './patience.js'
 /** The lane for calls that a broker answers at once. */
 export const LOOKUPS = 'lookups'
 
+const RELIST_SEEDS_MS = 2000
+
 interface Routes {
   readonly topicId: string
+  learnedAt: number
   readonly partitions: { leader: Broker | undefined; readonly epoch: number }[]
 }
 
@@ -27,14 +30,16 @@ export class Cluster {
   readonly #routes = new Map<string, Routes>()
   readonly #lookups = new Map<string, Promise<TopicMetadata>>()
   readonly #sleepers = new Set<() => void>()
-  #seeds: readonly Address[] = []
+  #seeds: readonly Address[]
+  #seedsListedAt = -Infinity
   #advertised: readonly Address[] = []
   /** Whom to ask about the cluster. The first is asked until it fails. */
   #informants: Broker[] = []
   #lastDistrusted: Broker | undefined
   #closed = false
 
-  constructor(config: KafkaConfig, debug: Debug) {
+  constructor(config: KafkaConfig, seeds: readonly Address[], debug: Debug) {
+    this.#seeds = seeds
     this.debug = debug
     this.#seedSource = config.brokers
     this.#dialer = new Dialer(config, debug)
@@ -59,8 +64,15 @@ export class Cluster {
     return broker
   }
 
-  async listSeeds(): Promise<readonly Address[]> {
-    return (this.#seeds = await listSeeds(this.#seedSource))
+  /** Asks the brokers function again, in case the cluster has moved. */
+  async relistSeeds(): Promise<void> {
+    if (performance.now() - this.#seedsListedAt < RELIST_SEEDS_MS) return
+    this.#seedsListedAt = performance.now()
+    try {
+      this.#seeds = await listSeeds(this.#seedSource)
+    } catch (error) {
+      this.debug({ error: asFault(error).message }, 'Keeping to the brokers known so far')
+    }
   }
 
   trust(informant: Broker): void {
@@ -69,7 +81,7 @@ export class Cluster {
 
   async askAny<Reply>(call: Call<Reply>): Promise<Reply> {
     if (this.#closed) throw closedFault()
-    const informant = this.#informants[0] ?? (await this.#findInformant())
+    const informant = this.#informants[0] ?? this.#lineUpInformants()
     try {
       return await informant.lane(LOOKUPS).ask(call)
     } catch (error) {
@@ -85,17 +97,10 @@ export class Cluster {
     this.#lastDistrusted = broker
   }
 
-  async #findInformant(): Promise<Broker> {
-    try {
-      await this.listSeeds()
-    } catch (error) {
-      if (this.addresses.length === 0) throw error
-      this.debug({ error: asFault(error).message }, 'Using the brokers known so far')
-    }
-    if (this.#informants.length === 0) {
-      const brokers = [...new Set(this.addresses.map((address) => this.broker(address)))]
-      this.#informants = brokers.sort((a, b) => Number(a === this.#lastDistrusted) - Number(b === this.#lastDistrusted))
-    }
+  #lineUpInformants(): Broker {
+    void this.relistSeeds()
+    const brokers = [...new Set(this.addresses.map((address) => this.broker(address)))]
+    this.#informants = brokers.sort((a, b) => Number(a === this.#lastDistrusted) - Number(b === this.#lastDistrusted))
     return this.#informants[0]!
   }
 
@@ -110,18 +115,28 @@ export class Cluster {
   #learn({ code, name, id, partitions }: TopicMetadata, brokers: Metadata['brokers']): void {
     if (code !== Code.NONE) return void this.#routes.delete(name)
     const known = this.#routes.get(name)
-    const routes = known?.topicId === id ? known : { topicId: id, partitions: [] }
+    const routes = known?.topicId === id ? known : { topicId: id, learnedAt: 0, partitions: [] }
+    routes.learnedAt = performance.now()
+    let isOutdated = false
     for (const { partition, leaderId, leaderEpoch } of partitions) {
       // A deposed leader would call offsets that its successor gave out "out of range".
-      if (leaderEpoch >= 0 && leaderEpoch < (routes.partitions[partition]?.epoch ?? 0)) continue
+      if (leaderEpoch >= 0 && leaderEpoch < (routes.partitions[partition]?.epoch ?? 0)) {
+        isOutdated = true
+        continue
+      }
       const address = brokers.get(leaderId)
       routes.partitions[partition] = { leader: address && this.broker(address), epoch: leaderEpoch }
     }
     this.#routes.set(name, routes)
+    if (isOutdated && this.#informants[0]) this.distrust(this.#informants[0])
   }
 
   knownLeader({ topic, partition }: Place): Broker | undefined {
     return this.#routes.get(topic)?.partitions[partition]?.leader
+  }
+
+  hadLeaderWithin(place: Place, ms: number): boolean {
+    return this.knownLeader(place) !== undefined && performance.now() - this.#routes.get(place.topic)!.learnedAt < ms
   }
 
   /** Asks afresh, sharing the question with others about the same topic. */
@@ -142,12 +157,15 @@ export class Cluster {
     throw new Fault(exists ? Code.LEADER_NOT_AVAILABLE : Code.UNKNOWN_TOPIC_OR_PARTITION, '', { topic })
   }
 
-  /** Makes the next call for `place` look its leader up, if `fault` casts doubt on it. */
-  blame(leader: Broker, place: Place, fault: Fault): void {
-    if (fault.kind !== 'unavailable' && fault.kind !== 'missing') return
+  /** Makes the next call for `place` look its leader up, if `fault` casts doubt on it. Gives the fault to act on. */
+  blame(leader: Broker, place: Place, fault: Fault): Fault {
+    if (fault.kind !== 'unavailable' && fault.kind !== 'missing') return fault
     const route = this.#routes.get(place.topic)?.partitions[place.partition]
     if (route?.leader === leader) route.leader = undefined
-    if (fault.kind === 'unavailable') this.distrust(leader)
+    // A broker may just be behind, so it is left to that lookup to say that a topic is missing.
+    if (fault.kind === 'missing') return new Fault(Code.LEADER_NOT_AVAILABLE, 'its leader does not know the partition')
+    this.distrust(leader)
+    return fault
   }
 
   async withLeader<Result>(place: Place, work: (leader: Broker) => Promise<Result>): Promise<Result> {
@@ -155,8 +173,7 @@ export class Cluster {
     try {
       return await work(leader)
     } catch (error) {
-      this.blame(leader, place, asFault(error))
-      throw error
+      throw this.blame(leader, place, asFault(error))
     }
   }
 

@@ -49,6 +49,7 @@ export class Dialer {
     const connectionTimeout = this.#config.connectionTimeout ?? CONNECTION_TIMEOUT_MS
     const limitMs = connectionTimeout + (sasl ? (this.#config.authenticationTimeout ?? AUTHENTICATION_TIMEOUT_MS) : 0)
     let socket: Socket | undefined
+    let connected = false
     let ended = false
 
     const hangUp = () => {
@@ -56,7 +57,7 @@ export class Dialer {
       clearTimeout(timer)
       socket?.destroy()
       // Only an error makes kafkajs clear its timer for a socket that has not connected.
-      if (socket?.listenerCount('error')) socket.emit('error', new Error('hung up'))
+      if (!connected) socket?.emit('error', new Error('hung up'))
     }
     const fail = (error: unknown) => {
       if (ended) return
@@ -65,7 +66,11 @@ export class Dialer {
     }
     const timer = setTimeout(() => fail(new Error(`no answer within ${limitMs} ms`)), limitMs)
     const openSocket: ISocketFactory = (options) => {
-      socket = socketFactory(options)
+      const onConnect = () => {
+        connected = true
+        options.onConnect()
+      }
+      socket = socketFactory({ ...options, onConnect })
       socket.setNoDelay?.(true)
       return socket.on('error', fail).on('close', () => fail(new Error('the connection was closed')))
     }
@@ -98,7 +103,7 @@ async function shakeHands(connection: KafkajsConnection, address: Address): Prom
   await connection.connect()
   const { apiVersions } = await connection.send(exchange<Versions>('apiVersions', 2))
   if (!apiVersions.some(({ apiKey, maxVersion }) => apiKey === METADATA.apiKey && maxVersion >= METADATA.version)) {
-    throw new Fault(Code.UNSUPPORTED_VERSION, `${formatAddress(address)} is not a broker of Kafka 2.8 or later`)
+    throw new Fault(Code.UNSUPPORTED_VERSION, `${formatAddress(address)}: this is not a broker of Kafka 2.8 or later`)
   }
   connection.setVersions(Object.fromEntries(apiVersions.map((api) => [api.apiKey, api])))
   connection.setSupportAuthenticationProtocol(true)

@@ -28,7 +28,7 @@ export class Patience {
       if (now - this.#missingSince >= MISSING_GRACE_MS) return undefined
     } else if (fault.kind !== 'unavailable' || fault.code === Code.IN_DOUBT) {
       return undefined
-    } else if (fault.code === Code.NOT_CONNECTED) {
+    } else {
       this.#missingSince = undefined
     }
     if (fault.code === Code.CONCURRENT_TRANSACTIONS && this.#quickTries++ < QUICK_TRIES) return 1

@@ -90,7 +90,7 @@ class Tail implements Polled {
 
   onFault(fault: Fault): void {
     const { cluster } = this.#tails
-    if (this.#attached) cluster.blame(this.#attached.leader, this.place, fault)
+    if (this.#attached) fault = cluster.blame(this.#attached.leader, this.place, fault)
     this.#detach()
     if (this.#ended) return
     const pauseMs = (this.#patience ??= new Patience(Infinity)).pauseAfter(fault)

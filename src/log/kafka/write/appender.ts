@@ -12,6 +12,7 @@ const EPOCH_MAX = 32_766
 
 interface Append {
   readonly records: readonly NewRecord[]
+  readonly size: number
   readonly bulk: boolean
   readonly deadline: number
   readonly resolve: (offset: number) => void
@@ -60,7 +61,15 @@ export class Appender {
         this.#streams.set(place, stream)
       }
       const deadline = performance.now() + PATIENCE_MS
-      stream.waiting.push({ records: records.slice(), bulk, deadline, resolve, reject, alone: records.length === 0 })
+      stream.waiting.push({
+        records: records.slice(),
+        size: roughSize(records),
+        bulk,
+        deadline,
+        resolve,
+        reject,
+        alone: records.length === 0,
+      })
       this.#advance(stream)
     })
   }
@@ -101,7 +110,8 @@ export class Appender {
       this.#advance(stream)
     })
     stream.sending = true
-    ;(first.bulk ? this.#bulk : this.#ordinary).send(parcel)
+    const dispatcher = first.bulk ? this.#bulk : this.#ordinary
+    dispatcher.send(parcel)
   }
 
   #recover(stream: Stream, producer: Producer, appends: Append[], fault: Fault): void {
@@ -139,18 +149,18 @@ export class Appender {
     stream.sending = true
     try {
       if (this.#producer?.id === stream.spentId) this.#producer = undefined
-      stream.producer = this.#producer ??= await this.#cluster.persist(
-        intentAt('append to', stream.place, 'Write'),
-        () =>
-          (this.#initializing ??= this.#cluster
-            .askAny(initProducerId(null))
-            .finally(() => (this.#initializing = undefined))),
-      )
+      const intent = intentAt('append to', stream.place, 'Write')
+      stream.producer = this.#producer ??= await this.#cluster.persist(intent, () => this.#askForId())
     } catch (error) {
       for (const append of stream.waiting.splice(0)) append.reject(error)
     }
     stream.sending = false
     this.#advance(stream)
+  }
+
+  #askForId(): Promise<Producer> {
+    this.#initializing ??= this.#cluster.askAny(initProducerId(null)).finally(() => (this.#initializing = undefined))
+    return this.#initializing
   }
 }
 
@@ -158,9 +168,9 @@ function takeBatch(waiting: Append[]): Append[] {
   const first = waiting[0]!
   let count = 1
   if (waiting.length > 1 && !first.alone) {
-    for (let size = roughSize(first.records); count < waiting.length; count++) {
+    for (let size = first.size; count < waiting.length; count++) {
       const append = waiting[count]!
-      size += roughSize(append.records)
+      size += append.size
       if (append.alone || append.bulk !== first.bulk || size > SHARED_BATCH_BYTES) break
     }
   }

@@ -6,8 +6,6 @@ import { Patience } from '../net/patience.js'
 import { afterDoubt, asFault, closedFault, Code, Fault } from '../protocol/faults.js'
 import { produce } from '../protocol/produce.js'
 
-/** With two, a request that waits on a slow replica or disk does not hold up everything else for that broker. */
-const SOCKETS_PER_BROKER = 2
 const REQUEST_BYTES_MAX = 4 * 1024 * 1024
 /** After any other fault that may pass, the batch may be in the log. */
 const SURELY_UNWRITTEN = new Set<number>([Code.NOT_CONNECTED, Code.NOT_ENOUGH_REPLICAS, Code.CONCURRENT_TRANSACTIONS])
@@ -46,12 +44,15 @@ interface Outlet {
 export class Dispatcher {
   readonly #cluster: Cluster
   readonly #lane: string
+  readonly #socketsPerBroker: number
   readonly #outlets = new Map<Broker, Outlet>()
   #flushDue = false
 
-  constructor(cluster: Cluster, lane: string) {
+  /** With a second socket, a request that waits on a slow replica or disk does not hold up all the others. */
+  constructor(cluster: Cluster, lane: string, socketsPerBroker = 2) {
     this.#cluster = cluster
     this.#lane = lane
+    this.#socketsPerBroker = socketsPerBroker
   }
 
   send(parcel: Parcel): void {
@@ -66,7 +67,9 @@ export class Dispatcher {
   #enqueue(leader: Broker, parcel: Parcel): void {
     let outlet = this.#outlets.get(leader)
     if (!outlet) {
-      const sockets = Array.from({ length: SOCKETS_PER_BROKER }, (_, index) => leader.lane(`${this.#lane} ${index}`))
+      const sockets = Array.from({ length: this.#socketsPerBroker }, (_, index) =>
+        leader.lane(`${this.#lane} ${index}`),
+      )
       this.#outlets.set(leader, (outlet = { leader, sockets, waiting: [] }))
     }
     outlet.waiting.push(parcel)
@@ -107,8 +110,8 @@ export class Dispatcher {
       return this.#retry(parcel, new Fault(Code.CONCURRENT_TRANSACTIONS))
     }
     if (fault.kind === 'unavailable' && !SURELY_UNWRITTEN.has(fault.code)) parcel.inDoubt = true
-    this.#cluster.blame(leader, parcel.place, fault)
-    this.#retry(parcel, fault.kind === 'corrupt' ? new Fault(Code.INVALID_RECORD, fault.message) : fault)
+    if (fault.kind === 'corrupt') return this.#retry(parcel, new Fault(Code.INVALID_RECORD, fault.message))
+    this.#retry(parcel, this.#cluster.blame(leader, parcel.place, fault))
   }
 
   #retry(parcel: Parcel, fault: Fault): void {
@@ -136,8 +139,12 @@ function takeLoad(outlet: Outlet): Parcel[] {
       (parcel.transactionalId === load[0]!.transactionalId &&
         size + parcel.batch.length <= REQUEST_BYTES_MAX &&
         !load.some(({ place }) => place.partition === partition && place.topic === topic))
-    if (fits) size += parcel.batch.length
-    ;(fits ? load : left).push(parcel)
+    if (fits) {
+      load.push(parcel)
+      size += parcel.batch.length
+    } else {
+      left.push(parcel)
+    }
   }
   outlet.waiting = left
   return load

@@ -7,35 +7,48 @@ import { afterDoubt, asFault, Code, explain, Fault, intentAt, type Intent } from
 import { addPartitions, endTransaction, initProducerId, type Producer } from '../protocol/transactions.js'
 import type { Call } from '../protocol/wire.js'
 import { encodeBatch, sequenceAfter } from '../records/encode-batch.js'
-import { Parcel, type Dispatcher } from './dispatcher.js'
+import { Dispatcher, Parcel } from './dispatcher.js'
 
 /** An open transaction holds up the readers of every place in it, so it does not wait long for any one of them. */
 const DESTINATION_PATIENCE_MS = 5000
+const LEADER_TRUST_MS = 1000
 const ABORT_PATIENCE_MS = 1000
 const MARKER_PATIENCE_MS = 5000
-const LANE = 'transaction control'
+/** Different writers' transactions can share no request, so they get more sockets. Each opens when first needed. */
+const TRANSACTION_SOCKETS = 4
 
-export interface WriterLines {
+/** What all writers of one log share. */
+export class Writers {
   readonly cluster: Cluster
   readonly fenced: Dispatcher
   readonly transactional: Dispatcher
+  #opened = 0
+
+  constructor(cluster: Cluster) {
+    this.cluster = cluster
+    this.fenced = new Dispatcher(cluster, 'fenced appends')
+    this.transactional = new Dispatcher(cluster, 'transactional appends', TRANSACTION_SOCKETS)
+  }
+
+  async open(writerId: string): Promise<Writer> {
+    const coordinator = new Coordinator(this.cluster, 'transaction', writerId)
+    const lane = `transaction control ${this.#opened++ % TRANSACTION_SOCKETS}`
+    const ask: AskCoordinator = (call) => coordinator.ask(lane, call)
+    const intent = { action: `take over the writer id "${writerId}"`, writerId }
+    return new KafkaWriter(this, writerId, ask, await this.cluster.persist(intent, () => ask(initProducerId(writerId))))
+  }
 }
 
-export async function openWriter(lines: WriterLines, writerId: string): Promise<Writer> {
-  const coordinator = new Coordinator(lines.cluster, 'transaction', writerId)
-  const intent = { action: `take over the writer id "${writerId}"`, writerId }
-  const producer = await lines.cluster.persist(intent, () => coordinator.ask(LANE, initProducerId(writerId)))
-  return new KafkaWriter(lines, writerId, coordinator, producer)
-}
+type AskCoordinator = <Reply>(call: Call<Reply>) => Promise<Reply>
 
 /**
  * Plain appends and transactions under one transactional id. A leader checks the epoch of both kinds of batch alike,
  * so a plain append is fenced with no word to the coordinator.
  */
 class KafkaWriter implements Writer {
-  readonly #lines: WriterLines
+  readonly #shared: Writers
   readonly #id: string
-  readonly #coordinator: Coordinator
+  readonly #ask: AskCoordinator
   #producer: Producer
   #sequences = new PlaceMap<number>()
   #busy = false
@@ -44,10 +57,10 @@ class KafkaWriter implements Writer {
   /** A request of a transaction went unanswered. It may still arrive, and must not act on a later transaction. */
   #hasStrays = false
 
-  constructor(lines: WriterLines, id: string, coordinator: Coordinator, producer: Producer) {
-    this.#lines = lines
+  constructor(shared: Writers, id: string, ask: AskCoordinator, producer: Producer) {
+    this.#shared = shared
     this.#id = id
-    this.#coordinator = coordinator
+    this.#ask = ask
     this.#producer = producer
   }
 
@@ -61,7 +74,7 @@ class KafkaWriter implements Writer {
       }
       try {
         const batch = this.#encode(place, records, false)
-        this.#lines.fenced.send(new Parcel(place, batch, null, performance.now() + PATIENCE_MS, done))
+        this.#shared.fenced.send(new Parcel(place, batch, null, performance.now() + PATIENCE_MS, done))
       } catch (error) {
         done(asFault(error))
       }
@@ -121,11 +134,11 @@ class KafkaWriter implements Writer {
 
   // A transaction cannot end, and its id cannot be used, until each place in it has taken a marker.
   async #findLeaders(places: readonly Place[]): Promise<void> {
-    const { cluster } = this.#lines
+    const { cluster } = this.#shared
     const deadline = performance.now() + DESTINATION_PATIENCE_MS
     for (const place of places) {
-      if (!cluster.knownLeader(place))
-        await cluster.persist(this.#intentAt(place), () => cluster.locate(place), deadline)
+      if (cluster.hadLeaderWithin(place, LEADER_TRUST_MS)) continue
+      await cluster.persist(this.#intentAt(place), () => cluster.locate(place), deadline)
     }
   }
 
@@ -156,11 +169,11 @@ class KafkaWriter implements Writer {
           offsets[index] = outcome
           this.#hasStrays ||= parcel.inDoubt
           unwritten.delete(queue.shift()!)
-          if (queue[0]) this.#lines.transactional.send(queue[0])
+          if (queue[0]) this.#shared.transactional.send(queue[0])
           else if (unwritten.size === 0) resolve()
         })
         unwritten.add(parcel)
-        if (queue.push(parcel) === 1) this.#lines.transactional.send(parcel)
+        if (queue.push(parcel) === 1) this.#shared.transactional.send(parcel)
       })
     })
     try {
@@ -184,14 +197,14 @@ class KafkaWriter implements Writer {
   #tell<Reply>(action: string, call: Call<Reply>, patienceMs: number, isDecisive = false): Promise<Reply> {
     let inDoubt = false
     const attempt = () =>
-      this.#coordinator.ask(LANE, call).catch((error: unknown) => {
+      this.#ask(call).catch((error: unknown) => {
         const fault = asFault(error)
         if (fault.code === Code.NO_REPLY) this.#hasStrays = true
         if (fault.kind === 'unavailable' && fault.code !== Code.NOT_CONNECTED) inDoubt = true
         throw isDecisive && inDoubt ? afterDoubt(fault) : fault
       })
     const intent = { action: `${action} as writer "${this.#id}"`, writerId: this.#id, topicAcl: 'Write' }
-    return this.#lines.cluster.persist(intent, attempt, performance.now() + patienceMs)
+    return this.#shared.cluster.persist(intent, attempt, performance.now() + patienceMs)
   }
 
   #intentAt(place: Place): Intent {
