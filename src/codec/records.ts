@@ -38,10 +38,9 @@ export interface Records {
 
 export type RecordKind = keyof Records
 
-const KINDS = [
-  ...['Claim', 'Chunk', 'Position', 'Mark', 'Outcome', 'Outgoing', 'Deferred'],
-  ...['Envelope', 'ClosedRun', 'Sent', 'Replies'],
-] as RecordKind[]
+const KINDS = 'Claim Chunk Position Mark Outcome Outgoing Deferred Envelope ClosedRun Sent Replies'.split(
+  ' ',
+) as RecordKind[]
 const HEADER_BYTES = 10
 const SLAB_BYTES = 128 * 1024
 

@@ -23,6 +23,7 @@ export class Environment {
   readonly root: RootDatabase
   readonly #path: string
   readonly #label: Label
+  #lastWrite: Promise<unknown> = Promise.resolve()
 
   constructor(path: string, historyId: string) {
     this.#path = path
@@ -36,11 +37,21 @@ export class Environment {
     if (!this.#isTrusted()) Environment.erase(path)
     mkdirSync(path, { recursive: true, mode: 0o700 })
     this.#writeLabel()
-    this.root = open({ path, noSubdir: false, noSync: true, overlappingSync: false, maxDbs: 8 })
+    this.root = open({ path, noSubdir: false, noSync: true, overlappingSync: false, maxDbs: 12 })
   }
 
   static erase(path: string): void {
     rmSync(path, { recursive: true, force: true })
+  }
+
+  /** Runs `write` as one transaction, once the one before is on disk. After one rejection, all reject. */
+  write(write: () => void): Promise<unknown> {
+    return (this.#lastWrite = this.#lastWrite.then(() => this.root.batch(write)))
+  }
+
+  async close(): Promise<void> {
+    await this.#lastWrite.catch(() => {})
+    await this.root.close()
   }
 
   /** Says that the files, as they are now, have been read and written without trouble. */

@@ -1,8 +1,8 @@
 import { crc32c } from '@node-rs/crc32'
 import type { Database } from 'lmdb'
 import type { Needs } from '../codec/records.js'
-import type { ClosedSummary } from '../core/actor.js'
 import { invariant } from '../core/invariant.js'
+import { ClosedIndex } from './closed-index.js'
 import { Environment } from './environment.js'
 
 /** How far the cache has read. It is written in the same transaction as what it describes. */
@@ -13,21 +13,12 @@ export interface Progress {
   schemas: string[]
   /** When it last had every tombstone that applies to it. */
   caughtUpAt: number
-  closedOffset: number
-  sweptAt: number
 }
 
 export interface StoredRecord {
   readonly key: string
   readonly offset: number
   readonly value: Buffer
-}
-
-export interface ClosedEntry extends ClosedSummary {
-  readonly generation: number
-  readonly closedAt: number
-  /** The run's pages are on the closed topic, at or after this offset. */
-  readonly offset: number
 }
 
 /** The orders in which ids can be listed. */
@@ -41,8 +32,6 @@ interface Head extends Needs {
   readonly records: [key: string, offset: number, checksum: number][]
 }
 
-type ClosedRow = [generation: number, runId: string, status: ClosedEntry['status'], closedAt: number, offset: number]
-
 interface ActorChange {
   readonly added: StoredRecord[]
   removed: Set<string> | undefined
@@ -50,29 +39,42 @@ interface ActorChange {
   needs: Needs | undefined
 }
 
+/** What a stretch of history has changed, and is not on disk yet. */
 class Changes {
   readonly actors = new Map<string, ActorChange>()
   readonly cells = new Map<string, StoredRecord | null>()
-  readonly closed = new Map<string, ClosedEntry>()
   bytes = 0
+  /** Set once the stretch has ended. */
+  progress: Progress | undefined
+
+  /** Gives `false` if the chunk is not among these. */
+  cancel(id: string, key: string): boolean {
+    const change = this.actors.get(id)
+    const index = change?.added.findIndex((record) => record.key === key) ?? -1
+    if (!change || index < 0) return false
+    this.bytes -= (index === 0 ? change.added.shift() : change.added.splice(index, 1)[0])!.value.length
+    if (change.added.length === 0 && !change.removed) this.actors.delete(id)
+    return true
+  }
 }
 
 /**
- * A disposable copy of one history partition, indexed by id, and an index of its closed runs. Changes gather in memory
- * until `flush`, so a run that closes quickly never reaches the disk but for its entry in that index.
+ * A disposable copy of one history partition, indexed by id. Changes reach the disk one flush late, and a tombstone
+ * cancels a chunk that is still in memory, so a short run costs the disk only its entry in `closed`. The disk may
+ * thus lack chunks from before its offset, but only ones whose tombstones lie after it.
  */
 export class PartitionCache {
+  readonly closed: ClosedIndex
   readonly progress: Progress
   readonly #environment: Environment
   readonly #meta: Database<Progress, string>
   readonly #heads: Database<Head, string>
   readonly #chunks: Database<Buffer, number>
   readonly #cells: Database<StoredRecord, string>
-  readonly #closed: Database<ClosedRow, string>
   readonly #agendas: Record<AgendaName, Database<null, AgendaKey>>
   #changes = new Changes()
+  #aged = new Changes()
   #writing = new Changes()
-  #lastFlush = Promise.resolve()
 
   constructor(path: string, historyId: string) {
     this.#environment = new Environment(path, historyId)
@@ -81,21 +83,24 @@ export class PartitionCache {
     this.#heads = root.openDB('heads', {})
     this.#chunks = root.openDB('chunks', { encoding: 'binary' })
     this.#cells = root.openDB('cells', {})
-    this.#closed = root.openDB('closed', {})
+    this.closed = new ClosedIndex(this.#environment)
     this.#agendas = {
       wakeAt: root.openDB('wakeAt', {}),
       ticket: root.openDB('ticket', {}),
       revisit: root.openDB('revisit', {}),
     }
-    const now = Date.now()
-    const empty = { historyOffset: 0, claim: -1, schemas: [], caughtUpAt: now, closedOffset: 0, sweptAt: now }
-    this.progress = this.#meta.get('progress') ?? empty
+    this.progress = this.#meta.get('progress') ?? { historyOffset: 0, claim: -1, schemas: [], caughtUpAt: Date.now() }
   }
 
-  /** How much waits in memory, as a share of what one flush should carry. */
+  /** How much is new since the last flush, as a share of what one flush should carry. */
   get pressure(): number {
-    const { actors, closed, cells, bytes } = this.#changes
-    return Math.max((actors.size + closed.size + cells.size) / 4000, bytes / 8_000_000)
+    const { actors, cells, bytes } = this.#changes
+    return Math.max((actors.size + cells.size) / 5000, bytes / 8_000_000)
+  }
+
+  /** Whether a further flush has something to write. */
+  get hasAged(): boolean {
+    return this.#aged.actors.size + this.#aged.cells.size > 0
   }
 
   addChunk(id: string, record: StoredRecord, needs: Needs | undefined): void {
@@ -106,11 +111,8 @@ export class PartitionCache {
   }
 
   removeChunk(id: string, key: string): void {
-    const change = this.#changeOf(id)
-    const index = change.added.findIndex((record) => record.key === key)
-    if (index < 0) return void (change.removed ??= new Set()).add(key)
-    this.#changes.bytes -= change.added.splice(index, 1)[0]!.value.length
-    if (change.added.length === 0 && !change.removed) this.#changes.actors.delete(id)
+    if (!this.#changes.cancel(id, key) && !this.#aged.cancel(id, key))
+      (this.#changeOf(id).removed ??= new Set()).add(key)
   }
 
   setCell(key: string, record: StoredRecord | null): void {
@@ -121,7 +123,7 @@ export class PartitionCache {
 
   /** Until this is `false`, the disk does not have the actor as history has it. */
   isUnwritten(id: string): boolean {
-    return this.#changes.actors.has(id) || this.#writing.actors.has(id)
+    return this.#changes.actors.has(id) || this.#aged.actors.has(id) || this.#writing.actors.has(id)
   }
 
   /** The actor's chunks on disk, in the order of the log. */
@@ -146,51 +148,23 @@ export class PartitionCache {
     return [...this.#agendas[name].getKeys({ start, limit })]
   }
 
-  /** The id's latest closed run, or the one with `runId`. */
-  closedRun(id: string, runId: string | null = null): ClosedEntry | undefined {
-    const latest = this.#closedAt(id)
-    return runId === null || !latest || latest.runId === runId ? latest : this.#closedAt(supersededKey(id, runId))
-  }
-
-  addClosedRun(id: string, entry: ClosedEntry): void {
-    const { closed } = this.#changes
-    const latest = this.#closedAt(id)
-    if (latest && latest.generation < entry.generation) closed.set(supersededKey(id, latest.runId), latest)
-    const key = latest && latest.generation > entry.generation ? supersededKey(id, entry.runId) : id
-    // A run may be copied twice, and the first copy may be the only whole one.
-    const known = key === id ? latest : this.#closedAt(key)
-    if (known?.generation !== entry.generation || known.offset > entry.offset) closed.set(key, entry)
-  }
-
-  /** Forgets runs closed before `time`, among a slice of the index. Gives the key to go on from. */
-  async sweepClosed(time: number, start: string | undefined): Promise<string | undefined> {
-    const limit = 2000
-    let next: string | undefined
-    await this.#inTurn(() =>
-      this.#closed.batch(() => {
-        const rows = [...this.#closed.getRange({ start, limit: limit + 1 })]
-        for (const { key, value } of rows) if (value[3] < time) void this.#closed.remove(key)
-        next = rows[limit]?.key
-      }),
-    )
-    return next
-  }
-
-  /** Writes everything so far, with `progress`, in one transaction. After a rejection the cache is of no more use. */
-  flush(): Promise<void> {
-    return this.#inTurn(async () => {
-      const { actors, cells, closed } = (this.#writing = this.#changes)
+  /** Writes what was new at the last flush, with the progress of that moment. After a rejection the cache is of no use. */
+  async flushAged(): Promise<void> {
+    let written = this.#writing
+    await this.#environment.write(() => {
+      written = this.#writing = this.#aged
+      this.#aged = this.#changes
+      this.#aged.progress = { ...this.progress }
       this.#changes = new Changes()
-      await this.#meta.batch(() => {
-        for (const [id, change] of actors) this.#writeActor(id, change)
-        for (const [key, record] of cells) void (record ? this.#cells.put(key, record) : this.#cells.remove(key))
-        for (const [key, { generation, runId, status, closedAt, offset }] of closed) {
-          void this.#closed.put(key, [generation, runId, status, closedAt, offset])
-        }
-        void this.#meta.put('progress', this.progress)
-      })
-      this.#writing = new Changes()
+      for (const [id, change] of written.actors) this.#writeActor(id, change)
+      for (const [key, record] of written.cells) void (record ? this.#cells.put(key, record) : this.#cells.remove(key))
+      if (written.progress) void this.#meta.put('progress', written.progress)
     })
+    if (this.#writing === written) this.#writing = new Changes()
+  }
+
+  async flushAll(): Promise<void> {
+    await Promise.all([this.flushAged(), this.flushAged(), this.closed.flush()])
   }
 
   /** Says that the cache has been used without trouble. One that ends the process before this is not opened again. */
@@ -198,26 +172,14 @@ export class PartitionCache {
     this.#environment.vouch()
   }
 
-  async close(): Promise<void> {
-    await this.#lastFlush.catch(() => {})
-    await this.#environment.root.close()
-  }
-
-  // Each write is worked out from what the one before has left on disk.
-  #inTurn(write: () => Promise<unknown>): Promise<void> {
-    return (this.#lastFlush = this.#lastFlush.then(async () => void (await write())))
+  close(): Promise<void> {
+    return this.#environment.close()
   }
 
   #changeOf(id: string): ActorChange {
     let change = this.#changes.actors.get(id)
     if (!change) this.#changes.actors.set(id, (change = { added: [], removed: undefined, needs: undefined }))
     return change
-  }
-
-  #closedAt(key: string): ClosedEntry | undefined {
-    const entry = this.#changes.closed.get(key) ?? this.#writing.closed.get(key)
-    const row = entry ? undefined : this.#closed.get(key)
-    return row ? { generation: row[0], runId: row[1], status: row[2], closedAt: row[3], offset: row[4] } : entry
   }
 
   #writeActor(id: string, { added, removed, needs: latest }: ActorChange): void {
@@ -245,6 +207,3 @@ export class PartitionCache {
 }
 
 const orderIn = (name: AgendaName, needs: Needs) => (name === 'revisit' ? (needs.revisit ? 0 : null) : needs[name])
-
-// An id has no control characters.
-const supersededKey = (id: string, runId: string) => `${id}\n${runId}`

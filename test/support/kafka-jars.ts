@@ -47,7 +47,7 @@ async function downloadJars(dir: string): Promise<void> {
   )
   await rm(repository, { recursive: true })
   // Leaves slf4j-simple as the only logging back end: it needs no configuration file.
-  for (const jar of await readdir(lib)) if (jar.startsWith('log4j-slf4j')) await rm(path.join(lib, jar))
+  for (const jar of await readdir(lib)) if (/^(log4j-slf4j|slf4j-reload4j)/.test(jar)) await rm(path.join(lib, jar))
 }
 
 function projectFile(): string {

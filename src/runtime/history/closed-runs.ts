@@ -1,16 +1,15 @@
 import { LRUCache } from 'lru-cache'
-import { decodeRecord, encodeRecord, type Records } from '../../codec/records.js'
+import { decodeRecord, encodeRecord } from '../../codec/records.js'
 import { foldJournal } from '../../core/actor.js'
 import { sizeOfEvent, type Event } from '../../core/events.js'
 import { BATCH_BYTES, pagesOf } from '../../core/pages.js'
 import type { Run } from '../../core/run.js'
 import { LogError, type LogRecord, type Page, type Place } from '../../log/log.js'
-import type { ClosedEntry, PartitionCache } from '../../store/partition-cache.js'
+import type { ClosedEntry } from '../../store/closed-index.js'
+import type { PartitionCache } from '../../store/partition-cache.js'
 import type { Host } from '../worker/host.js'
 
 const PAGES_KEPT = 2
-
-type ClosedRun = Records['ClosedRun']
 
 /** One partition of the closed topic, and the cache's index of it. */
 export class ClosedRuns {
@@ -32,39 +31,41 @@ export class ClosedRuns {
   }
 
   find(id: string, runId: string | null = null): ClosedEntry | undefined {
-    const entry = this.#cache.closedRun(id, runId)
+    const entry = this.#cache.closed.find(id, runId)
     return entry && entry.closedAt + this.#host.retentionMs > Date.now() ? entry : undefined
   }
 
   /** Indexes what the topic has gained. */
   async catchUp(signal: AbortSignal): Promise<void> {
     const { log, retentionMs } = this.#host
-    const cache = this.#cache
-    const { progress } = cache
+    const index = this.#cache.closed
+    const { progress } = index
     const { start, end } = await log.bounds(this.#place)
-    progress.closedOffset = Math.max(progress.closedOffset, start)
+    progress.offset = Math.max(progress.offset, start)
     this.hasGap = false
-    for (let next = progress.closedOffset; next < end;) {
+    for (let next = progress.offset; next < end;) {
       const page = await log.read(this.#place, next)
       signal.throwIfAborted()
       for (const { value, offset } of page.records) {
-        const closed = value && decodeRecord('ClosedRun', value, progress.schemas)
-        if (closed && closed.closedAt + retentionMs > Date.now()) this.#index(closed, offset)
+        const closed = value && decodeRecord('ClosedRun', value, this.#cache.progress.schemas)
+        if (closed && closed.closedAt + retentionMs > Date.now()) index.add(closed.id, closed, offset)
       }
       next = page.next
-      progress.closedOffset = Math.max(progress.closedOffset, next)
-      if (cache.pressure >= 1) await cache.flush()
+      progress.offset = Math.max(progress.offset, next)
+      if (index.pressure >= 1) await index.flush()
     }
   }
 
   /** Copies runs to the topic, and indexes them. Copying one twice does no harm. */
   async copy(runs: readonly { id: string; run: Run }[], signal: AbortSignal): Promise<void> {
-    const { progress } = this.#cache
+    const index = this.#cache.closed
+    const { progress } = index
     for (const batch of pagesOf(recordsOf(runs), ({ key, value }) => 24 + 3 * key.length + value.length)) {
       const offset = await this.#host.log.append(this.#place, batch, { bulk: true })
       signal.throwIfAborted()
-      for (const [index, { closed }] of batch.entries()) this.#index(closed, offset + index)
-      if (progress.closedOffset === offset) progress.closedOffset += batch.length
+      let next = offset
+      for (const { closed } of batch) index.add(closed.id, closed, next++)
+      if (progress.offset === offset) progress.offset += batch.length
       else this.hasGap = true
     }
   }
@@ -85,10 +86,6 @@ export class ClosedRuns {
       if (found === closed.eventCount) return foldJournal(generation, events) as Run
     }
     return undefined
-  }
-
-  #index({ id, generation, runId, status, closedAt }: ClosedRun, offset: number): void {
-    this.#cache.addClosedRun(id, { generation, runId, status, closedAt, offset })
   }
 
   async *#recordsFrom(offset: number): AsyncGenerator<LogRecord> {

@@ -65,7 +65,7 @@ export class Replica {
     const offset = await writer.append(this.place, [{ key: claimKey(randomUUID()), value }])
     await this.#readUpTo(offset + 1, signal)
     if (this.cache.progress.claim !== offset) throw new Error(`The claim at offset ${offset} could not be read back.`)
-    await this.cache.flush()
+    await this.cache.flushAll()
     return { offset, writer }
   }
 
@@ -80,7 +80,7 @@ export class Replica {
         cache.progress.historyOffset = record.offset + 1
       }
       cache.progress.historyOffset = Math.min(page.next, end)
-      if (cache.pressure >= 1) await cache.flush()
+      if (cache.pressure >= 1) await cache.flushAged()
     }
   }
 

@@ -14,6 +14,7 @@ export class Housekeeping {
   readonly #partition: Partition
   readonly #flusher = new Pump(() => this.#flush().catch((error: unknown) => this.#partition.end(error)))
   #flushTimer: NodeJS.Timeout | undefined
+  #isFlushDue = false
   readonly #trimmed = new Map<Place, number>()
 
   constructor(partition: Partition) {
@@ -45,20 +46,28 @@ export class Housekeeping {
   }
 
   cacheChanged(): void {
-    if (this.#partition.hasEnded) return
-    if (this.#partition.cache.pressure >= 1) this.#flusher.kick()
-    else this.#flushTimer ??= setTimeout(() => this.#flusher.kick(), FLUSH_AFTER_MS)
+    const { hasEnded, cache } = this.#partition
+    if (hasEnded) return
+    if (cache.pressure >= 1 || cache.closed.pressure >= 1) this.#flusher.kick()
+    this.#flushTimer ??= setTimeout(() => {
+      this.#isFlushDue = true
+      this.#flusher.kick()
+    }, FLUSH_AFTER_MS)
   }
 
   async #flush(): Promise<void> {
     const partition = this.#partition
+    const { cache } = partition
+    if (!partition.hasEnded) await cache.closed.flush()
+    if (partition.hasEnded || !(this.#isFlushDue || cache.pressure >= 1)) return
     this.stop()
     this.#flushTimer = undefined
-    if (partition.hasEnded) return
-    await partition.cache.flush()
+    this.#isFlushDue = false
+    await cache.flushAged()
     partition.guard(() => {
-      partition.cache.vouch()
+      cache.vouch()
       partition.residents.shrink(RESIDENT_BYTES_MAX / partition.host.partitions.size)
+      if (cache.hasAged) this.cacheChanged()
     })
   }
 
@@ -107,9 +116,9 @@ export class Housekeeping {
     const partition = this.#partition
     const { cache, host } = partition
     const now = Date.now()
-    if (now - cache.progress.sweptAt < host.retentionMs / 10) return
+    if (now - cache.closed.progress.sweptAt < host.retentionMs / 10) return
     let next: string | undefined
-    while (!partition.hasEnded && (next = await cache.sweepClosed(now - host.retentionMs, next))) await pause(10)
-    cache.progress.sweptAt = now
+    while (!partition.hasEnded && (next = await cache.closed.sweep(now - host.retentionMs, next))) await pause(10)
+    cache.closed.progress.sweptAt = now
   }
 }

@@ -105,7 +105,7 @@ export class Partition {
       this.#archiver.isBehind ||
       this.outbox.isBehind ||
       this.commands.isBehind ||
-      this.cache.pressure > CACHE_PRESSURE_MAX ||
+      Math.max(this.cache.pressure, this.cache.closed.pressure / 4) > CACHE_PRESSURE_MAX ||
       turnsWaiting() > TURNS_WAITING_MAX
     )
   }
@@ -252,6 +252,7 @@ export class Partition {
       case 'abortAttempt':
         return void this.committer.open.after.push(() => this.host.slots.abort(effect.attempt, effect.reason))
       case 'send':
+        this.logger.warn({ id: effect.id, reason: effect.body.failure.message }, 'A signal or record is parked')
         return this.outbox.send(this.host.queue.address, effect.id, effect.body)
     }
   }

@@ -115,7 +115,7 @@ export class Tenure {
   async #close(replica: Replica | undefined, failure: unknown): Promise<void> {
     let isSound = failure === undefined || failure instanceof LogError || failure instanceof ConfigError
     try {
-      if (isSound) await replica?.cache.flush()
+      if (isSound) await replica?.cache.flushAll()
       if (isSound) replica?.cache.vouch()
     } catch {
       isSound = false
