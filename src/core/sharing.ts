@@ -38,16 +38,17 @@ export function sharePartitions(members: readonly MemberStatus[], partitions: nu
 }
 
 function balance(members: readonly MemberStatus[], partitions: number): Map<number, MemberStatus> {
-  // Those that have the most get the larger quotas, so that the remainder causes no moves.
-  const held = (member: MemberStatus) => member.serving.length + member.warming.length
+  const isWarming = new Set(members.flatMap((member) => member.warming))
+  const kept = (member: MemberStatus) => member.serving.filter((partition) => !isWarming.has(partition))
+  // Those that will have the most get the larger quotas, so that the remainder causes no moves and undoes none.
+  const held = (member: MemberStatus) => kept(member).length + member.warming.length
   const ranked = members.toSorted((a, b) => held(b) - held(a) || (a.worker < b.worker ? -1 : 1))
   const room = ranked.map((_, rank) => Math.floor((partitions + ranked.length - 1 - rank) / ranked.length))
   const targets = new Map<number, MemberStatus>()
   const all = Array.from({ length: partitions }, (_, partition) => partition)
   const unserved = all.filter((partition) => !members.some((member) => member.serving.includes(partition)))
-  const isWarming = new Set(members.flatMap((member) => member.warming))
   const preferences = [
-    (member: MemberStatus) => member.serving.filter((partition) => !isWarming.has(partition)),
+    kept,
     (member: MemberStatus) => member.serving,
     (member: MemberStatus) => member.warming,
     () => unserved,
