@@ -9,7 +9,7 @@ import type { Failure } from '../core/events.js'
 import type { Policy } from '../core/policy.js'
 import type { Activity } from '../core/run.js'
 import type { ActivityContext } from './definition.js'
-import { userCode, type UserCode } from './user-code.js'
+import { loggable, userCode, type UserCode } from './user-code.js'
 
 // Stored keys depend on this value and on the order of their parts.
 const KEY_NAMESPACE = '6f647261-6465-4b21-8000-6b6579732f31'
@@ -114,7 +114,8 @@ export class Attempt implements UserCode {
   }
 
   onUnhandledRejection(reason: unknown): void {
-    this.log.error({ err: reason }, 'A promise made by this activity was rejected, and nothing awaits it')
+    const err = loggable(reason, this.services.payloads)
+    this.log.error({ err }, 'A promise made by this activity was rejected, and nothing awaits it')
   }
 
   #abort(reason: Failure): void {
@@ -145,7 +146,7 @@ export class Attempt implements UserCode {
   #fail(error: unknown): void {
     if (!this.#onEnd) return
     if (this.#isShuttingDown) return this.end(GIVEN_BACK)
-    this.log.warn({ err: error }, 'An attempt failed')
+    this.log.warn({ err: loggable(error, this.services.payloads) }, 'An attempt failed')
     // Many error classes never set `name`.
     const isListed = error instanceof Error && this.plan.policy.nonRetryable.includes(error.constructor.name)
     this.end({

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import type { PayloadCodec } from '../codec/payload.js'
 
 /** An attempt or a workflow's execution. */
 export interface UserCode {
@@ -7,6 +8,10 @@ export interface UserCode {
 
 /** Whose code is running, if it is not the host's or the runtime's. */
 export const userCode = new AsyncLocalStorage<UserCode | undefined>()
+
+/** What user code threw, in its stored form: pino itself throws on an error that is frozen or has a throwing getter. */
+export const loggable = (thrown: unknown, payloads: PayloadCodec): Error =>
+  payloads.decodeError(payloads.encodeError(thrown))
 
 let isClaiming = false
 

@@ -18,6 +18,7 @@ import {
 import { isDefinition, signalName, type CallOptions, type Signal, type WorkflowContext } from './definition.js'
 import type { Execution } from './execution.js'
 import { Receive } from './receive.js'
+import { Refusal } from './refusal.js'
 
 const CALL_OPTIONS = [...ACTIVITY_OPTIONS, 'key']
 const NO_INPUT = Buffer.alloc(0)
@@ -72,10 +73,16 @@ export class Context implements WorkflowContext {
   }
 
   publish(topic: string, record: OutgoingRecord): Promise<void> {
-    return this.#await((step) => {
-      const message = toMessage(record, this.#execution.services.maxPayload, checkTopic(topic, 'The topic'))
-      return { type: 'publishScheduled', at: 0, step, topic, message }
-    })
+    const execution = this.#execution
+    try {
+      const message = toMessage(record, execution.services.maxPayload, checkTopic(topic, 'The topic'))
+      return this.#await((step) => ({ type: 'publishScheduled', at: 0, step, topic, message }))
+    } catch (error) {
+      if (!execution.mayAct()) return new Promise(() => {})
+      const refusal = new Refusal(error)
+      ;(execution.refusals ??= []).push(refusal)
+      return refusal
+    }
   }
 
   #await(build: (step: number) => WorkflowCommand): Promise<never> {

@@ -50,7 +50,10 @@ export interface WorkflowContext {
   /** The next such signal, or `undefined` at the timeout. */
   receive<Value = unknown>(signal: Signal<Value> | string, options: { timeout?: Duration }): Promise<Value | undefined>
 
-  /** Writes a record to a topic exactly once, awaited or not. The run closes only when Kafka has it. */
+  /**
+   * Writes a record to a topic exactly once, awaited or not. The run closes only when Kafka has it. A record that is
+   * invalid or over `maxPayload` rejects and, if nothing awaits that, fails the run when it returns.
+   */
   publish(topic: string, record: OutgoingRecord): Promise<void>
 }
 

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino'
 import { Attempt, type ActivityFunction, type Services } from '../activity/attempt.js'
-import { userCode } from '../activity/user-code.js'
+import { loggable, userCode } from '../activity/user-code.js'
 import { toError, toFailure } from '../codec/failure.js'
 import { TerminalError } from '../core/errors.js'
 import { failure, type Event, type Failure, type WorkflowCommand } from '../core/events.js'
@@ -12,6 +12,7 @@ import { replaySafeLogger } from './logger.js'
 import { isSameCommand, mismatch, NOT_DURABLE } from './mismatch.js'
 import { seededRandom } from './random.js'
 import { Signals } from './receive.js'
+import type { Refusal } from './refusal.js'
 import { activeRun, outsideWindow, requestTurn, type Windowed } from './windows.js'
 
 export type WorkflowFunction = (ctx: WorkflowContext, input: never) => unknown
@@ -29,6 +30,8 @@ export class Execution implements Windowed {
   now = 0
   /** The closures of `ctx.step` that are still to be run. */
   closures: Map<number, ActivityFunction> | undefined
+  /** The publishes that could not be recorded. */
+  refusals: Refusal[] | undefined
   isInTurn = false
 
   readonly #code: WorkflowFunction
@@ -143,8 +146,9 @@ export class Execution implements Windowed {
   }
 
   onUnhandledRejection(reason: unknown): void {
-    if (!this.#isDropped)
-      this.log.warn({ err: reason }, 'A promise of this workflow was rejected before anything awaited it')
+    if (this.#isDropped) return
+    const err = loggable(reason, this.services.payloads)
+    this.log.warn({ err }, 'A promise of this workflow was rejected before anything awaited it')
   }
 
   /** Gives `true` if code has been woken. */
@@ -217,6 +221,9 @@ export class Execution implements Windowed {
 
   #return(value: unknown): void {
     if (!this.mayAct()) return
+    // A publish need not be awaited, so completing would claim that its record went out.
+    const ignored = this.refusals?.find((refusal) => !refusal.isAwaited)
+    if (ignored) return this.#throw(ignored.error)
     try {
       this.#end = {
         result: this.services.payloads.encode(value, `The result of "${this.run.started.name}"`),
