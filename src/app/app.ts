@@ -62,6 +62,7 @@ export class App {
     const { worker, started } = await launching.catch(rethrowPublicly)
     try {
       await started
+      if (this.#closed) throw closedError()
     } catch (error) {
       await worker.stop()
       rethrowPublicly(error)

@@ -47,8 +47,19 @@ export interface ConnectOptions {
 }
 
 const CONNECT_OPTIONS = [
-  ...['kafka', 'domain', 'prefix', 'dataDir', 'partitions', 'retention', 'createTopics', 'topicConfig'],
-  ...['defaults', 'errors', 'maxPayload', 'signalHold', 'logger'],
+  'kafka',
+  'domain',
+  'prefix',
+  'dataDir',
+  'partitions',
+  'retention',
+  'createTopics',
+  'topicConfig',
+  'defaults',
+  'errors',
+  'maxPayload',
+  'signalHold',
+  'logger',
 ]
 export const PARTITIONS_MAX = 1024
 const PAYLOAD_BYTES = { min: 1024, default: 512 * 1024, max: 16 * 1024 * 1024 }

@@ -81,7 +81,7 @@ function checkWorkerOptions(options: WorkerOptions) {
   }
 }
 
-/** Gives the worker once it has been put together, and in `started` when it serves. */
+/** Gives the worker once it has been put together, and in `started` when it serves or is stopped. */
 export async function launchWorker(options: WorkerOptions, settings: Settings, log: Log, directory: Directory) {
   const { concurrency, build, graceMs, receivers, handleSignals, queue: queueName } = checkWorkerOptions(options)
   const { payloads, maxPayload, retentionMs, signalHoldMs } = settings
@@ -109,10 +109,14 @@ export async function launchWorker(options: WorkerOptions, settings: Settings, l
   const owner = new Owner({ ...shared, build, registry, concurrency, retentionMs, signalHoldMs, cachePath: cache.path })
   const consumers = prepared.map((begin) => begin())
   const running = new RunningWorker(owner, consumers, cache, graceMs, handleSignals)
-  return { worker: running, started: Promise.all([owner.started(), ...consumers.map((each) => each.started())]) }
+  const serving = Promise.all([owner.started(), ...consumers.map((each) => each.started())])
+  // One that is stopped while it is joining will never serve.
+  return { worker: running, started: Promise.race([serving, running.stopping]) }
 }
 
 export class RunningWorker implements Worker {
+  /** Resolves when it is first told to stop. */
+  readonly stopping: Promise<void>
   readonly #owner: Owner
   readonly #consumers: readonly Consumer[]
   readonly #cache: CacheDirectory
@@ -120,6 +124,7 @@ export class RunningWorker implements Worker {
   readonly #ignoreSignals: (() => void) | undefined
   #state: WorkerHealth['state'] = 'running'
   #stopped: Promise<void> | undefined
+  #onStopping!: () => void
 
   constructor(
     owner: Owner,
@@ -128,6 +133,7 @@ export class RunningWorker implements Worker {
     graceMs: number,
     handleSignals: boolean,
   ) {
+    this.stopping = new Promise((resolve) => (this.#onStopping = resolve))
     this.#owner = owner
     this.#consumers = consumers
     this.#cache = cache
@@ -155,6 +161,7 @@ export class RunningWorker implements Worker {
 
   async #stop(): Promise<void> {
     this.#state = 'stopping'
+    this.#onStopping()
     await Promise.all([this.#owner.stop(this.#graceMs), ...this.#consumers.map((each) => each.stop())])
     // In an outage, a partition lets go of its cache only when its last call to the log has failed.
     await within(
