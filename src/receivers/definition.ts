@@ -1,7 +1,15 @@
 import type { Format } from '../codec/formats.js'
 import { FORMATS } from '../codec/message.js'
 import { ValidationError } from '../core/errors.js'
-import { checkChoice, checkFunction, checkOptions, checkSegment, checkTopic, invalid } from '../core/validate.js'
+import {
+  checkChoice,
+  checkFunction,
+  checkName,
+  checkOptions,
+  checkSegment,
+  checkTopic,
+  invalid,
+} from '../core/validate.js'
 import type { StartOptions } from '../runtime/queue/starts.js'
 import { isDefinition, signalName, type Definition, type Signal } from '../workflow/definition.js'
 
@@ -53,7 +61,10 @@ const CALLBACKS = ['id', 'input', 'filter', 'options'] as const
  * @example
  * receiver({ name: 'orders', topic: 'orders', from: 'beginning', start: checkout })
  */
-export function receiver<Input = unknown, Value = Input>(config: ReceiverConfig<Input, Value>): Receiver {
+export function receiver<Input = string>(config: ReceiverConfig<Input, string> & { format: 'text' }): Receiver
+export function receiver<Input = Buffer>(config: ReceiverConfig<Input, Buffer> & { format: 'bytes' }): Receiver
+export function receiver<Input = unknown, Value = Input>(config: ReceiverConfig<Input, Value>): Receiver
+export function receiver<Input, Value>(config: ReceiverConfig<Input, Value>): Receiver {
   checkOptions(config, ['name', 'topic', 'from', 'format', 'start', 'signal', ...CALLBACKS], 'A receiver')
   const { name, topic, from, format = 'json', start, signal } = config
   checkSegment(name, "A receiver's name")
@@ -65,7 +76,8 @@ export function receiver<Input = unknown, Value = Input>(config: ReceiverConfig<
   if ((start === undefined) === (signal === undefined))
     throw new ValidationError(`Receiver "${name}" needs either start or signal.`)
   if (signal !== undefined) signalName(signal)
-  if (start !== undefined && typeof start !== 'string' && !isDefinition(start)) {
+  if (typeof start === 'string') checkName(start, `Receiver "${name}"'s start`)
+  else if (start !== undefined && !isDefinition(start)) {
     throw invalid(`Receiver "${name}"'s start`, 'a workflow, an activity or a name', start)
   }
   for (const key of CALLBACKS) if (config[key] !== undefined) checkFunction(config[key], `Receiver "${name}"'s ${key}`)

@@ -1,5 +1,5 @@
 import type { Services } from '../activity/attempt.js'
-import { toFailure } from '../codec/failure.js'
+import { toError, toFailure } from '../codec/failure.js'
 import type { Command } from '../core/commands.js'
 import type { Log, LogRecord, Page, Place, Subscription } from '../log/log.js'
 import { backoffMs, nextTurn, pause } from '../runtime/pump.js'
@@ -133,8 +133,10 @@ export class Reader {
       delivery = await route.deliver(record, source, recordId)
     } catch (error) {
       counts.parked++
-      services.logger.warn({ receiver: route.name, id: recordId, err: error }, 'A record is parked')
-      const body = parkRecord(route.name, record, source, toFailure(error, services.payloads), services)
+      const failure = toFailure(error, services.payloads)
+      const err = toError(failure, services.payloads)
+      services.logger.warn({ receiver: route.name, id: recordId, err }, 'A record is parked')
+      const body = parkRecord(route.name, record, source, failure, services)
       delivery = { id: recordId, to: route.home, body }
     }
     return (

@@ -1,4 +1,5 @@
 // What each kind of receiver makes of a record.
+import { isUtf8 } from 'node:buffer'
 import { decodeValue } from '../codec/formats.js'
 import type { CommandBody, QueueAddress } from '../core/commands.js'
 import { ValidationError } from '../core/errors.js'
@@ -47,7 +48,7 @@ export function signalsRoute({ name, topics, address }: Queue, { payloads }: Sta
     deliver({ key, value, headers }, source, parkAs) {
       const header = headers.findLast((each) => each.name.toLowerCase() === 'signal')?.value
       if (!header) throw new ValidationError('A signal needs a header "signal" that holds its name.')
-      const signal = checkName(decodeValue('text', header), 'The header "signal"')
+      const signal = checkName(textOf(header, 'The header "signal"'), 'The header "signal"')
       const decoded = value?.length ? decodeValue('json', value) : undefined
       const body = {
         type: 'signal',
@@ -111,5 +112,10 @@ export function receiverRoute(receiver: Receiver, queue: Queue, settings: StartS
 
 function idFromKey(key: Buffer | null): string {
   if (!key) throw new ValidationError('A signal needs a key: the id of the run that it is for.')
-  return checkId(decodeValue('text', key), "A signal's key")
+  return checkId(textOf(key, "A signal's key"), "A signal's key")
+}
+
+function textOf(bytes: Buffer, what: string): string {
+  if (!isUtf8(bytes)) throw new ValidationError(`${what} is not valid UTF-8. Have its producer write it as text.`)
+  return bytes.toString()
 }
