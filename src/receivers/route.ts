@@ -36,10 +36,10 @@ export interface Route {
 }
 
 /** The built-in receiver of `.signals`. */
-export function signalsRoute({ name, topics, address }: Queue, { payloads }: StartSettings): Route {
+export function signalsRoute({ signalsGroup, topics, address }: Queue, { payloads }: StartSettings): Route {
   return {
     name: '.signals',
-    group: `${name}.signals`,
+    group: signalsGroup,
     topic: topics.signals,
     from: 'beginning',
     home: address,

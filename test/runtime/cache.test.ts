@@ -119,7 +119,7 @@ test('runs that have left memory still wake, take signals and keep their place i
   const jobs = await Promise.all(range(900).map((n) => app.start(queued, { n, ballast })))
   await eventually(async () => (await sleepers[0].describe()).waitingOn[0].name).toBe('after')
   held.open()
-  await Promise.all(sleepers.map((run, n) => n % 2 && run.signal('go')))
+  await Promise.all(sleepers.filter((_, n) => n % 2).map((run) => run.signal('go')))
 
   expect(await Promise.all(sleepers.map((run) => run.result()))).toEqual(range(200))
   await Promise.all(jobs.map((job) => job.result()))

@@ -46,7 +46,13 @@ test.each([1, 2, 3])('writes that fail before or after landing lose and repeat n
     register: [sum, double],
     concurrency: 8,
     receivers: [
-      receiver({ name: 'numbers', topic: 'numbers', from: 'beginning', start: sum, id: ({ value }) => `sum-${value}` }),
+      receiver({
+        name: 'numbers',
+        topic: 'numbers',
+        from: 'beginning',
+        start: sum,
+        id: ({ value }) => `sum-${Number(value)}`,
+      }),
     ],
   })
 
@@ -59,7 +65,7 @@ test.each([1, 2, 3])('writes that fail before or after landing lose and repeat n
     )
   }
   const published = async () =>
-    (await rig.records('sums').catch(() => [])).map(({ key, value }) => `${key} ${JSON.parse(value)}`)
+    (await rig.records('sums').catch(() => [])).map(({ key, value }) => `${String(key)} ${JSON.parse(value)}`)
   await eventually(async () => (await published()).length, 50_000).toBeGreaterThanOrEqual(2 * RUNS)
 
   expect(await Promise.all(ids.map((id) => app.handle(id).result()))).toEqual(

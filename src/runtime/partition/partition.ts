@@ -14,6 +14,7 @@ import { backoffMs, pause } from '../pump.js'
 import type { Recipient } from '../queue/reply-writer.js'
 import type { Host } from '../worker/host.js'
 import { Archiver } from './archiver.js'
+import { arrearsRead } from './arrears.js'
 import { Backlog } from './backlog.js'
 import { Commands } from './commands.js'
 import { Committer, type Commit } from './committer.js'
@@ -112,7 +113,7 @@ export class Partition {
 
   start(): void {
     this.inbox.start()
-    this.timers.arm()
+    this.inBackground('start timers', () => arrearsRead(this).then(() => this.timers.start()))
     this.#housekeeping.start()
     this.host.slots.offer(this)
   }

@@ -14,21 +14,27 @@ export class Timers {
   readonly #partition: Partition
   #timer: NodeJS.Timeout | undefined
   #armedFor = Infinity
+  #hasStarted = false
 
   constructor(partition: Partition) {
     this.#partition = partition
     this.agenda = new Agenda('wakeAt', partition.cache, (id) => partition.residents.find(id))
   }
 
-  set(resident: Resident, deadline: number | null): void {
-    this.agenda.place(resident.timerSpot, deadline)
-    if (deadline !== null && deadline < this.#armedFor) this.arm()
+  start(): void {
+    this.#hasStarted = true
+    this.#arm()
   }
 
-  arm(delayMinMs = 0): void {
+  set(resident: Resident, deadline: number | null): void {
+    this.agenda.place(resident.timerSpot, deadline)
+    if (deadline !== null && deadline < this.#armedFor) this.#arm()
+  }
+
+  #arm(delayMinMs = 0): void {
     this.stop()
     const { earliest } = this.agenda
-    if (earliest === Infinity || this.#partition.hasEnded) return
+    if (earliest === Infinity || !this.#hasStarted || this.#partition.hasEnded) return
     const now = Date.now()
     const delay = Math.min(Math.max(earliest - now, delayMinMs), SLEEP_MAX_MS)
     this.#armedFor = Math.min(earliest, now + delay)
@@ -43,7 +49,7 @@ export class Timers {
   #fire(): void {
     const partition = this.#partition
     if (!partition.isTakingInput) return
-    if (partition.isBehind) return this.arm(WHEN_BEHIND_MS)
+    if (partition.isBehind) return this.#arm(WHEN_BEHIND_MS)
     const now = Date.now()
     for (let fired = 0; fired < FIRED_PER_TURN_MAX; fired++) {
       const resident = this.agenda.first(now)
@@ -54,6 +60,6 @@ export class Timers {
       partition.decided(resident)
       partition.committer.endInput()
     }
-    this.arm()
+    this.#arm()
   }
 }

@@ -32,6 +32,7 @@ export interface Queue extends Layout {
   /** What the names of its topics, groups and transactional ids start with. */
   readonly name: string
   readonly topics: Readonly<Record<Role, string>>
+  readonly signalsGroup: string
   readonly replyPartitions: number
   readonly manifest: Manifest
 }
@@ -142,7 +143,15 @@ export class Directory {
           'Leave `partitions` out, or use a new queue.',
       )
     }
-    const queue = { ...layout, address, name, topics, replyPartitions: replies!.partitions, manifest }
+    const queue = {
+      ...layout,
+      address,
+      name,
+      topics,
+      signalsGroup: `${name}.signals`,
+      replyPartitions: replies!.partitions,
+      manifest,
+    }
     await Promise.all([this.checkLayout(queue), this.#ensure(topics, [['signals', layout.partitions]])])
     return queue
   }
