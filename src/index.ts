@@ -1,10 +1,11 @@
 export { activity, type ActivityConfig, type ActivityContext, type ActivityDefinition } from './activity/definition.js'
-export type { ActivityOptions, RetryOptions, TimeoutOptions } from './activity/options.js'
-export type { App } from './app/app.js'
+export type { ActivityOptions, RetryOptions, TimeoutOptions, WorkflowOptions } from './activity/options.js'
+export type { ActivityToken, App } from './app/app.js'
 export { connect } from './app/connect.js'
 export type { Handle, StartedHandle } from './app/handle.js'
 export type { ConnectOptions } from './app/settings.js'
-export type { HistoryEvent, RunDescription, RunStatus } from './app/views.js'
+export type { HistoryEvent } from './app/history.js'
+export type { RunDescription, RunStatus } from './app/views.js'
 export type { Worker, WorkerHealth, WorkerOptions } from './app/worker.js'
 export type { Format } from './codec/formats.js'
 export type { OutgoingRecord } from './codec/message.js'
@@ -25,15 +26,23 @@ export {
   ValidationError,
 } from './core/errors.js'
 export { receiver, type Receiver, type ReceiverConfig, type SourceRecord } from './receivers/definition.js'
-export type { StartOptions } from './runtime/queue/starts.js'
 export type { Registration } from './runtime/worker/registry.js'
 export {
-  signal,
+  actor,
   workflow,
-  type CallOptions,
+  type ActorConfig,
+  type ActorDefinition,
   type Definition,
-  type Signal,
   type WorkflowConfig,
-  type WorkflowContext,
   type WorkflowDefinition,
 } from './workflow/definition.js'
+export type {
+  ActorContext,
+  ActorProxy,
+  CallOptions,
+  StepOptions,
+  WorkflowContext,
+  WorkflowHandle,
+} from './workflow/interface.js'
+export { query, signal, update, type Query, type Signal, type Update } from './workflow/messages.js'
+export type { Attributes, StartOptions } from './workflow/requests.js'

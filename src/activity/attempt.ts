@@ -1,31 +1,23 @@
 import type { Logger } from 'pino'
-import { v5 as uuidV5 } from 'uuid'
 import { toError, toFailure } from '../codec/failure.js'
 import type { PayloadCodec } from '../codec/payload.js'
+import { isSchemaError } from '../codec/schema.js'
 import { timeoutFailure } from '../core/attempts.js'
-import type { AttemptOutcome, QueueAddress } from '../core/commands.js'
+import type { AttemptOutcome, AttemptReport } from '../core/commands.js'
 import { LimitError, RetryAfterError, TerminalError } from '../core/errors.js'
-import type { Failure } from '../core/events.js'
 import type { Policy } from '../core/policy.js'
-import type { Activity } from '../core/run.js'
+import type { Activity } from '../core/steps.js'
+import type { Failure } from '../core/values.js'
+import { Context } from './context.js'
 import type { ActivityContext } from './definition.js'
+import type { Services } from './services.js'
 import { loggable, userCode, type UserCode } from './user-code.js'
 
-// Stored keys depend on this value and on the order of their parts.
-const KEY_NAMESPACE = '6f647261-6465-4b21-8000-6b6579732f31'
-export const TIMER_MAX_MS = 2 ** 31 - 1
+const TIMER_MAX_MS = 2 ** 31 - 1
+// Each report of details is an event, so they thin out as an attempt goes on.
+const DETAILS_EVERY_MS = { min: 1000, max: 60_000, shareOfAge: 0.05 }
 
 export type ActivityFunction = (ctx: ActivityContext, input: never) => unknown
-
-/** What user code needs from its worker. */
-export interface Services {
-  readonly address: QueueAddress
-  readonly payloads: PayloadCodec
-  readonly maxPayload: number
-  readonly logger: Logger
-  /** Whether this very definition is registered here. */
-  isRegistered(definition: object): boolean
-}
 
 export interface AttemptPlan {
   readonly id: string
@@ -35,26 +27,47 @@ export interface AttemptPlan {
   readonly run: ActivityFunction
 }
 
-/** The outcome of an attempt that is given back unspent. */
-export const GIVEN_BACK: AttemptOutcome = { result: null, failure: null, terminal: false, retryAt: null }
+export type Report = (state: AttemptReport['state'], outcome: AttemptOutcome | null, details: Buffer | null) => void
+
+/** Whether no retry can help. Many error classes never set `name`, so the class's own counts too. */
+export function isTerminal(error: unknown, nonRetryable: readonly string[]): boolean {
+  const isListed = error instanceof Error && nonRetryable.includes(error.constructor.name)
+  return isListed || error instanceof TerminalError || error instanceof LimitError || isSchemaError(error)
+}
+
+export function failedOutcome(
+  error: unknown,
+  nonRetryable: readonly string[],
+  payloads: PayloadCodec,
+  now: number,
+): AttemptOutcome {
+  const after = error instanceof RetryAfterError ? error.retryAfter : undefined
+  const retryAt = after === undefined ? null : typeof after === 'number' ? now + after : Math.max(after.getTime(), 0)
+  return { result: null, failure: toFailure(error, payloads), terminal: isTerminal(error, nonRetryable), retryAt }
+}
 
 /** One execution of an activity's code. It ends once, whatever that code does afterwards. */
 export class Attempt implements UserCode {
   readonly number: number
-  #onEnd: ((outcome: AttemptOutcome) => void) | undefined
+  /** Of the last heartbeat of an earlier attempt. */
+  readonly earlierDetails: Buffer | null
+  isHandedOff = false
+  #report: Report | undefined
   #controller: AbortController | undefined
   #heartbeat: NodeJS.Timeout | undefined
   #deadline: NodeJS.Timeout | undefined
+  #details: { unreported: Buffer | null; since: number; timer: NodeJS.Timeout | undefined } | undefined
   #isShuttingDown = false
   #log: Logger | undefined
 
   constructor(
     readonly plan: AttemptPlan,
     readonly services: Services,
-    onEnd: (outcome: AttemptOutcome) => void,
+    report: Report,
   ) {
     this.number = plan.activity.failures + 1
-    this.#onEnd = onEnd
+    this.earlierDetails = plan.activity.details
+    this.#report = report
   }
 
   get log(): Logger {
@@ -67,7 +80,7 @@ export class Attempt implements UserCode {
   }
 
   start(): void {
-    if (!this.#onEnd) return
+    if (!this.#report) return
     const { run, activity, policy } = this.plan
     if (policy.heartbeat <= TIMER_MAX_MS) this.#heartbeat = this.#timeOutIn(policy.heartbeat, 'heartbeat')
     try {
@@ -86,31 +99,36 @@ export class Attempt implements UserCode {
     }
   }
 
-  beat(): void {
-    if (this.#onEnd) this.#heartbeat?.refresh()
+  beat(details: unknown): void {
+    if (!this.#report) return
+    this.#heartbeat?.refresh()
+    if (details === undefined) return
+    const kept = (this.#details ??= { unreported: null, since: performance.now(), timer: undefined })
+    kept.unreported = this.services.payloads.encode(details, 'The details of a heartbeat')
+    if (!kept.timer) userCode.run(undefined, () => this.#reportDetails())
   }
 
   /** The owner times attempts out, but can abort only its own: one that outlives a hand-over watches the clock. */
   keepOwnDeadline(startedAt: number): void {
-    const left = startedAt + this.plan.policy.startToClose - Date.now()
+    const left = startedAt + this.plan.policy.startToClose - this.services.clock.now()
     if (left <= TIMER_MAX_MS) this.#deadline ??= this.#timeOutIn(Math.max(left, 0), 'startToClose')
   }
 
-  /** Tells the code to stop. From now on a failure gives the attempt back. */
-  shutDown(reason: Failure): void {
-    this.#isShuttingDown = true
-    this.#abort(reason)
+  /** Tells the code to stop. */
+  abort(reason: Failure): void {
+    const controller = (this.#controller ??= new AbortController())
+    userCode.run(this, () => controller.abort(toError(reason, this.services.payloads)))
   }
 
-  /** Ends the attempt without waiting for its code, which may never return. */
-  end(outcome: AttemptOutcome, abortReason?: Failure): void {
-    const onEnd = this.#onEnd
-    if (!onEnd) return
-    this.#onEnd = undefined
-    clearTimeout(this.#heartbeat)
-    clearTimeout(this.#deadline)
-    if (abortReason) this.#abort(abortReason)
-    onEnd(outcome)
+  /** The same, and from now on a failure gives the attempt back. */
+  shutDown(reason: Failure): void {
+    this.#isShuttingDown = true
+    this.abort(reason)
+  }
+
+  /** Ends the attempt unspent, without waiting for its code, which may never return. */
+  giveBack(abortReason?: Failure): void {
+    this.#end('givenBack', null, abortReason)
   }
 
   onUnhandledRejection(reason: unknown): void {
@@ -118,78 +136,63 @@ export class Attempt implements UserCode {
     this.log.error({ err }, 'A promise made by this activity was rejected, and nothing awaits it')
   }
 
-  #abort(reason: Failure): void {
-    const controller = (this.#controller ??= new AbortController())
-    userCode.run(this, () => controller.abort(toError(reason, this.services.payloads)))
+  #end(state: AttemptReport['state'], outcome: AttemptOutcome | null, abortReason?: Failure): void {
+    const report = this.#report
+    if (!report) return
+    this.#report = undefined
+    clearTimeout(this.#heartbeat)
+    clearTimeout(this.#deadline)
+    clearTimeout(this.#details?.timer)
+    if (abortReason) this.abort(abortReason)
+    // Two payloads may not fit in one command.
+    const details = outcome?.result ? null : (this.#details?.unreported ?? null)
+    if (details && outcome) report('running', null, details)
+    report(state, outcome, outcome ? null : details)
+  }
+
+  #reportDetails(): void {
+    const kept = this.#details!
+    const { unreported, since } = kept
+    kept.timer = undefined
+    if (!unreported) return
+    kept.unreported = null
+    const { min, max, shareOfAge } = DETAILS_EVERY_MS
+    kept.timer = setTimeout(
+      () => this.#reportDetails(),
+      Math.min(Math.max((performance.now() - since) * shareOfAge, min), max),
+    )
+    this.#report?.('running', null, unreported)
   }
 
   #timeOutIn(delayMs: number, kind: 'heartbeat' | 'startToClose'): NodeJS.Timeout {
     return setTimeout(() => {
       const failure = timeoutFailure(this.plan.activity.call.name, kind, this.plan.policy[kind])
-      this.end({ ...GIVEN_BACK, failure }, failure)
+      this.#end('ended', { result: null, failure, terminal: false, retryAt: null }, failure)
     }, delayMs)
   }
 
   #complete(value: unknown): void {
-    if (!this.#onEnd) return
+    if (this.isHandedOff) return this.#end('handedOff', null)
+    if (!this.#report) return
     const { payloads } = this.services
-    let result: Buffer
+    let outcome: AttemptOutcome
     try {
-      result = payloads.encode(value, `The result of "${this.plan.activity.call.name}"`)
+      const result = payloads.encode(value, `The result of "${this.plan.activity.call.name}"`)
+      outcome = { result, failure: null, terminal: false, retryAt: null }
     } catch (error) {
       // A retry would repeat the side effect and return the same value.
-      return this.end({ ...GIVEN_BACK, failure: toFailure(error, payloads), terminal: true })
+      outcome = { result: null, failure: toFailure(error, payloads), terminal: true, retryAt: null }
     }
-    this.end({ result, failure: null, terminal: false, retryAt: null })
+    this.#end('ended', outcome)
   }
 
   #fail(error: unknown): void {
-    if (!this.#onEnd) return
-    if (this.#isShuttingDown) return this.end(GIVEN_BACK)
-    this.log.warn({ err: loggable(error, this.services.payloads) }, 'An attempt failed')
-    // Many error classes never set `name`.
-    const isListed = error instanceof Error && this.plan.policy.nonRetryable.includes(error.constructor.name)
-    this.end({
-      result: null,
-      failure: toFailure(error, this.services.payloads),
-      terminal: isListed || error instanceof TerminalError || error instanceof LimitError,
-      retryAt: error instanceof RetryAfterError ? Math.max(error.retryAt.getTime(), 0) : null,
-    })
-  }
-}
-
-class Context implements ActivityContext {
-  readonly id: string
-  readonly attempt: number
-  readonly #of: Attempt
-
-  constructor(attempt: Attempt) {
-    this.id = attempt.plan.id
-    this.attempt = attempt.number
-    this.#of = attempt
-  }
-
-  get abortSignal(): AbortSignal {
-    return this.#of.abortSignal
-  }
-
-  get log(): Logger {
-    return this.#of.log
-  }
-
-  get heartbeat(): () => void {
-    return () => this.#of.beat()
-  }
-
-  get idempotencyKey(): string {
-    const { runId, activity } = this.#of.plan
-    return uuidV5(JSON.stringify([runId, activity.step]), KEY_NAMESPACE)
-  }
-
-  get workflowIdempotencyKey(): string {
-    const { domain, queue } = this.#of.services.address
-    const { call } = this.#of.plan.activity
-    const key = call.type === 'stepScheduled' ? (call.key ?? call.ordinal) : 1
-    return uuidV5(JSON.stringify([domain, queue, this.id, call.name, key]), KEY_NAMESPACE)
+    // What `completeLater` returns is no result, whatever the output schema makes of it.
+    if (this.isHandedOff && isSchemaError(error)) return this.#end('handedOff', null)
+    if (!this.#report) return
+    if (this.#isShuttingDown) return this.giveBack()
+    const { payloads, clock } = this.services
+    if (!this.plan.activity.isCancelled) this.log.warn({ err: loggable(error, payloads) }, 'An attempt failed')
+    this.#end('ended', failedOutcome(error, this.plan.policy.nonRetryable, payloads, clock.now()))
   }
 }

@@ -1,6 +1,8 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Logger } from 'pino'
-import type { PolicyLayer } from '../core/events.js'
+import { checkSchema, type Schema } from '../codec/schema.js'
 import { checkFunction, checkName, checkOptions, checkSegment } from '../core/validate.js'
+import type { PolicyLayer } from '../core/values.js'
 import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions } from './options.js'
 
 export interface ActivityContext {
@@ -8,15 +10,21 @@ export interface ActivityContext {
   readonly id: string
   /** Counts from 1. An attempt cut short by a crash or a shutdown is run again under the same number. */
   readonly attempt: number
-  /** Aborted when the attempt times out, its run ends, or the worker's grace is over. */
+  /** Aborted when the attempt is cancelled or times out, its run ends, or the worker's grace is over. */
   readonly abortSignal: AbortSignal
   readonly log: Logger
   /** A UUID for this step of this run, the same in every attempt. */
   readonly idempotencyKey: string
   /** A UUID for this step under this id, the same in every attempt and in every run of the id. */
   readonly workflowIdempotencyKey: string
-  /** Restarts the `heartbeat` timeout. */
-  readonly heartbeat: () => void
+  /** Restarts the `heartbeat` timeout. `details` reach the next attempt. */
+  readonly heartbeat: (details?: unknown) => void
+  /** The last details of an earlier attempt. After a crash, they may be a little older than its last heartbeat. */
+  readonly heartbeatDetails: unknown
+  /** Names this attempt to `app.completeActivity` and `app.failActivity`. */
+  readonly token: string
+  /** Return this to free the slot and leave the attempt open. It stops the `startToClose` and `heartbeat` clocks. */
+  readonly completeLater: <Output = never>() => Output
 }
 
 /** What every definition has. */
@@ -27,12 +35,19 @@ export interface Placement {
   domain?: string
 }
 
+export interface Schemas {
+  input?: Schema
+  output?: Schema
+}
+
 export interface ActivityConfig<Input, Output> extends Placement, ActivityOptions {
   /** Without it, the definition is a contract for callers. */
   run?: (ctx: ActivityContext, input: Input) => Output | PromiseLike<Output>
 }
 
-export interface ActivityDefinition<Input = never, Output = unknown> extends Readonly<ActivityConfig<Input, Output>> {
+export interface ActivityDefinition<Input = never, Output = unknown> extends Readonly<
+  ActivityConfig<Input, Output> & Schemas
+> {
   readonly kind: 'activity'
   /** `retry` and `timeouts`, checked. */
   readonly policy: PolicyLayer | null
@@ -48,13 +63,21 @@ export interface ActivityDefinition<Input = never, Output = unknown> extends Rea
  *   run: (ctx, order: Order) => bank.charge(order, { key: ctx.workflowIdempotencyKey }),
  * })
  */
-export function activity<Input, Output>(config: ActivityConfig<Input, Output>): ActivityDefinition<Input, Output> {
-  checkDefinition(config, ACTIVITY_OPTIONS, 'An activity')
-  return Object.freeze({ ...config, kind: 'activity', policy: toPolicyLayer(config) })
+export function activity<In extends StandardSchemaV1, Output>(
+  config: ActivityConfig<StandardSchemaV1.InferOutput<In>, Output> & { input: In; output?: Schema<unknown, Output> },
+): ActivityDefinition<StandardSchemaV1.InferInput<In>, Output>
+export function activity<Input, Output>(
+  config: ActivityConfig<Input, Output> & { input?: undefined; output?: Schema<unknown, Output> },
+): ActivityDefinition<Input, Output>
+export function activity(config: ActivityConfig<never, unknown> & Schemas): ActivityDefinition {
+  checkDefinition(config, 'An activity')
+  return Object.freeze({ ...config, kind: 'activity', policy: toPolicyLayer(config, 'activity') })
 }
 
-export function checkDefinition(config: Placement & { run?: unknown }, more: readonly string[], what: string): void {
-  checkOptions(config, ['name', 'run', 'queue', 'domain', ...more], what)
+export function checkDefinition(config: Placement & Schemas & { run?: unknown }, what: string): void {
+  checkOptions(config, ['name', 'run', 'queue', 'domain', 'input', 'output', ...ACTIVITY_OPTIONS], what)
+  checkSchema(config.input, `${what}'s input`)
+  checkSchema(config.output, `${what}'s output`)
   checkName(config.name, `${what}'s name`)
   if (config.run !== undefined) checkFunction(config.run, `${what}'s run`)
   if (config.queue !== undefined) checkSegment(config.queue, `${what}'s queue`)

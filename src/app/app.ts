@@ -1,36 +1,38 @@
-import { v7 as uuidV7 } from 'uuid'
-import { toError } from '../codec/failure.js'
+import { failedOutcome } from '../activity/attempt.js'
+import { decodeToken } from '../activity/token.js'
 import type { OutgoingRecord } from '../codec/message.js'
-import type { QueueAddress, ReplyBody, Start } from '../core/commands.js'
-import { checkId, checkInteger, checkOptions, checkTopic } from '../core/validate.js'
+import type { AttemptOutcome } from '../core/commands.js'
+import { checkInteger, checkOptions, checkTopic } from '../core/validate.js'
 import type { Log } from '../log/log.js'
 import { within } from '../runtime/pump.js'
 import { Directory } from '../runtime/queue/directory.js'
-import { addressOf, toStart, type AddressOptions, type StartOptions } from '../runtime/queue/starts.js'
-import { isDefinition, type Definition, type InputThen } from '../workflow/definition.js'
+import { actorProxy } from '../workflow/controls.js'
+import type { ActorDefinition, Definition, WorkflowDefinition } from '../workflow/definition.js'
+import type { ActorProxy, DedupeOptions, InputThen, TimeoutOption } from '../workflow/interface.js'
+import type { Signal } from '../workflow/messages.js'
+import { checkActor, targetOf, type AddressOptions, type StartOptions } from '../workflow/requests.js'
 import { Client } from './client.js'
-import { RunHandle, unwrapResult, type Handle, type Reach, type StartedHandle } from './handle.js'
+import { ClientCarrier, RunHandle, type Handle, type StartedHandle } from './handle.js'
 import { closedError, rethrowPublicly } from './log-errors.js'
 import { Producer } from './producer.js'
 import { PARTITIONS_MAX, toTopicConfig, type ConnectOptions, type Settings } from './settings.js'
+import { Starter } from './starter.js'
 import { launchWorker, type Worker, type WorkerOptions } from './worker.js'
 
 const FLUSH_MS = 5000
 
 type StartArguments<Input> = InputThen<NoInfer<Input>, StartOptions>
 
-interface Launch {
-  readonly address: QueueAddress
-  readonly id: string
-  readonly start: Start
-}
+/** An activity's `ctx.token`; or the id of a job, or of a workflow with one activity under way. */
+export type ActivityToken = string | ({ id: string } & AddressOptions)
 
 /** A connection to a domain: a client of all its queues, and the host of any workers. */
 export class App {
   readonly #settings: Settings
   readonly #log: Log
   readonly #directory: Directory
-  readonly #reach: Reach
+  readonly #carrier: ClientCarrier
+  readonly #starter: Starter
   readonly #producer: Producer
   readonly #workers = new Set<Promise<Worker | undefined>>()
   #closed: Promise<void> | undefined
@@ -40,7 +42,8 @@ export class App {
     this.#settings = settings
     this.#log = log
     this.#directory = new Directory(log, settings)
-    this.#reach = { client: new Client(log, this.#directory, settings.logger), payloads: settings.payloads }
+    this.#carrier = new ClientCarrier(new Client(log, this.#directory, settings.logger), settings.payloads)
+    this.#starter = new Starter(this.#carrier, settings)
     this.#producer = new Producer(log, this.#directory, settings.maxPayload)
   }
 
@@ -81,39 +84,68 @@ export class App {
     ...rest: StartArguments<Input>
   ): Promise<StartedHandle<Output>>
   start<Output = unknown>(name: string, input?: unknown, options?: StartOptions): Promise<StartedHandle<Output>>
-  async start(target: Definition | string, input?: unknown, options?: StartOptions): Promise<StartedHandle> {
-    const launch = this.#prepare(target, input, options, 'started')
-    return this.#toHandle(launch, await this.#reach.client.ask(launch.address, launch.id, launch.start))
+  start(target: Definition | string, input?: unknown, options?: StartOptions): Promise<StartedHandle> {
+    return this.#starter.start(target, input, options)
   }
 
   /** `start`, then the result. */
   execute<Input, Output>(definition: Definition<Input, Output>, ...rest: StartArguments<Input>): Promise<Output>
   execute<Output = unknown>(name: string, input?: unknown, options?: StartOptions): Promise<Output>
-  async execute(target: Definition | string, input?: unknown, options?: StartOptions): Promise<unknown> {
-    const launch = this.#prepare(target, input, options, 'result')
-    const reply = await this.#reach.client.ask(launch.address, launch.id, launch.start)
-    // A quick run is answered once, with its result.
-    return reply.type === 'result' ? unwrapResult(reply, this.#reach.payloads) : this.#toHandle(launch, reply).result()
+  execute(target: Definition | string, input?: unknown, options?: StartOptions): Promise<unknown> {
+    return this.#starter.execute(target, input, options)
   }
 
   /** Resolves once Kafka has the start, even with no worker up. `ifOpen` and `ifClosed` default to `'attach'`. */
   enqueue<Input>(definition: Definition<Input>, ...rest: StartArguments<Input>): Promise<{ id: string }>
   enqueue(name: string, input?: unknown, options?: StartOptions): Promise<{ id: string }>
-  async enqueue(target: Definition | string, input?: unknown, options?: StartOptions): Promise<{ id: string }> {
-    const { address, id, start } = this.#prepare(target, input, options, 'none')
-    await this.#reach.client.tell(address, id, start)
-    return { id }
+  enqueue(target: Definition | string, input?: unknown, options?: StartOptions): Promise<{ id: string }> {
+    return this.#starter.enqueue(target, input, options)
   }
 
-  /** A handle of the id's latest run. */
+  /** Signals the id's open run, starting one first if there is none. `ifClosed` defaults to `'allow'`. */
+  signalWithStart<Input, Output, Value>(
+    workflow: WorkflowDefinition<Input, Output> | string,
+    input: NoInfer<Input>,
+    signal: Signal<Value> | string,
+    value: NoInfer<Value>,
+    options: StartOptions & DedupeOptions & { id: string },
+  ): Promise<StartedHandle<Output>> {
+    return this.#starter.signalWithStart(workflow, input, signal, value, options) as Promise<StartedHandle<Output>>
+  }
+
+  /** A handle of the id's latest run, or of a keyed actor. */
   handle<Output = unknown>(id: string, options?: AddressOptions): Handle<Output>
   handle<Output>(definition: Definition<never, Output>, id: string, options?: AddressOptions): Handle<Output>
-  handle(first: Definition | string, second?: string | AddressOptions, third?: AddressOptions): Handle {
-    const [target, id, options = {}] = isDefinition(first)
-      ? [first, second, third]
-      : [undefined, first, second as AddressOptions]
-    checkOptions(options, ['queue', 'domain'], 'The options of a handle')
-    return new RunHandle(this.#reach, addressOf(options, target, this.#settings.home), checkId(id, 'The id'))
+  handle(definition: ActorDefinition<unknown>, key: string, options?: AddressOptions): Handle<never>
+  handle(...given: unknown[]): Handle {
+    return new RunHandle(this.#carrier, targetOf(given, this.#settings.home), null)
+  }
+
+  /**
+   * One key of an actor. Calls made through one app run in the order made.
+   *
+   * @example
+   * await app.actor(counter, 'a').add(1)
+   */
+  actor<Methods>(
+    definition: ActorDefinition<Methods>,
+    key: string,
+    options?: AddressOptions,
+  ): ActorProxy<Methods, TimeoutOption> {
+    const checked = checkActor(definition)
+    return actorProxy(this.#carrier, checked, targetOf([checked, key, options], this.#settings.home))
+  }
+
+  /** Gives an attempt that called `ctx.completeLater()` its result. A token works once. */
+  async completeActivity(token: ActivityToken, value?: unknown): Promise<void> {
+    const result = this.#settings.payloads.encode(value, 'The result of the activity')
+    await this.#complete(token, { result, failure: null, terminal: false, retryAt: null })
+  }
+
+  /** Fails such an attempt. It is retried as if it had thrown `error`. */
+  async failActivity(token: ActivityToken, error: unknown): Promise<void> {
+    const { payloads, clock } = this.#settings
+    await this.#complete(token, failedOutcome(error, [], payloads, clock.now()))
   }
 
   /**
@@ -145,29 +177,19 @@ export class App {
   }
 
   async #close(): Promise<void> {
-    const { client } = this.#reach
+    const { client } = this.#carrier
     await Promise.all([...this.#workers].map(async (worker) => (await worker)?.stop()))
     await within(FLUSH_MS, client.flush())
     client.close()
     await this.#log.close()
   }
 
-  #prepare(target: Definition | string, input: unknown, options: StartOptions = {}, reply: Start['reply']): Launch {
-    const start = toStart(
-      target,
-      input,
-      options,
-      { reply, fresh: options?.id === undefined, source: null },
-      this.#settings,
-    )
-    // Ids that grow with time are the cheapest to index.
-    const id = options.id === undefined ? uuidV7() : checkId(options.id, 'id')
-    return { address: addressOf(options, target, this.#settings.home), id, start }
-  }
-
-  #toHandle({ address, id, start }: Launch, reply: ReplyBody): StartedHandle {
-    const { verdict } = reply as Extract<ReplyBody, { type: 'accepted' }>
-    if (verdict?.failure) throw toError(verdict.failure, this.#reach.payloads)
-    return new RunHandle(this.#reach, address, id, verdict?.runId ?? start.runId, !verdict) as StartedHandle
+  async #complete(token: ActivityToken, outcome: AttemptOutcome): Promise<void> {
+    const byId = ({ id, ...options }: Exclude<ActivityToken, string>) => ({
+      ...targetOf([id, options], this.#settings.home),
+      attempt: null,
+    })
+    const { address, id, attempt } = typeof token === 'object' && token !== null ? byId(token) : decodeToken(token)
+    this.#carrier.unwrap(await this.#carrier.client.ask(address, id, { type: 'complete', attempt, outcome }))
   }
 }

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto'
 import { decodeRecord } from '../codec/records.js'
-import type { Command, QueueAddress, Reply } from '../core/commands.js'
+import type { Command, Reply } from '../core/commands.js'
+import type { QueueAddress } from '../core/values.js'
 import type { Log, Page, Subscription } from '../log/log.js'
 import type { Directory, Queue } from '../runtime/queue/directory.js'
 import { InboxWriter, type Receipt } from '../runtime/queue/inbox-writer.js'

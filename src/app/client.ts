@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import type { Logger } from 'pino'
-import type { Command, CommandBody, QueueAddress, Reply, ReplyBody } from '../core/commands.js'
+import type { Command, CommandBody, Reply, ReplyBody } from '../core/commands.js'
+import type { QueueAddress } from '../core/values.js'
 import { TimeoutError } from '../core/errors.js'
 import { partitionFor } from '../core/partitioning.js'
 import { PATIENCE_MS, type Log } from '../log/log.js'
@@ -45,8 +46,8 @@ class Request implements Receipt {
 export class Client implements ChannelOwner {
   readonly sender = `client/${randomBytes(12).toString('base64url')}`
   readonly #channels = new Map<string, Channel>()
-  /** By position, oldest first. Starts are apart, as owners keep their outcomes until they are acknowledged. */
-  readonly #starts = new Map<number, Request>()
+  /** By position, oldest first. Writes are apart, as owners keep their outcomes until they are acknowledged. */
+  readonly #writes = new Map<number, Request>()
   readonly #reads = new Map<number, Request>()
   #position = 0
   #sweeper: NodeJS.Timeout | undefined
@@ -67,7 +68,11 @@ export class Client implements ChannelOwner {
   tell(address: QueueAddress, id: string, body: CommandBody): Promise<void> {
     return new Promise((resolve, reject) => {
       const receipt = { onSent: resolve, onFailed: (error: unknown) => reject(toPublicError(error)) }
-      this.#channelTo(address).send({ position: ++this.#position, id, forwardTo: null, body }, receipt, false)
+      this.#channelTo(address).send(
+        { position: ++this.#position, id, forwardTo: null, replyTo: null, body },
+        receipt,
+        false,
+      )
     })
   }
 
@@ -75,8 +80,8 @@ export class Client implements ChannelOwner {
   ask(address: QueueAddress, id: string, body: CommandBody, timeoutMs = PATIENCE_MS): Promise<ReplyBody> {
     return new Promise((resolve, reject) => {
       const channel = this.#channelTo(address)
-      const command = { position: ++this.#position, id, forwardTo: null, body }
-      const requests = body.type === 'start' ? this.#starts : this.#reads
+      const command = { position: ++this.#position, id, forwardTo: null, replyTo: null, body }
+      const requests = body.type === 'read' ? this.#reads : this.#writes
       const fail = (error: unknown) => void (requests.delete(command.position) && reject(error))
       const request = new Request(channel, command, timeoutMs, performance.now() + timeoutMs, resolve, fail)
       requests.set(command.position, request)
@@ -86,12 +91,12 @@ export class Client implements ChannelOwner {
   }
 
   acknowledged(): number {
-    const [oldest] = this.#starts.keys()
+    const [oldest] = this.#writes.keys()
     return oldest === undefined ? this.#position : oldest - 1
   }
 
   onReply({ position, body }: Reply): void {
-    const requests = this.#starts.has(position) ? this.#starts : this.#reads
+    const requests = this.#writes.has(position) ? this.#writes : this.#reads
     requests.get(position)?.resolve(body)
     requests.delete(position)
   }
@@ -117,7 +122,7 @@ export class Client implements ChannelOwner {
   }
 
   *#requests(): Generator<Request> {
-    yield* this.#starts.values()
+    yield* this.#writes.values()
     yield* this.#reads.values()
   }
 
@@ -139,7 +144,7 @@ export class Client implements ChannelOwner {
         this.#askAgain(request)
       }
     }
-    const count = this.#starts.size + this.#reads.size
+    const count = this.#writes.size + this.#reads.size
     this.#sweeper = count === 0 ? undefined : setTimeout(() => this.#sweep(), Math.max(SWEEP_EVERY_MS, count / 100))
   }
 
@@ -148,7 +153,7 @@ export class Client implements ChannelOwner {
     const { body } = command
     request.askAgainAt = Infinity
     channel.send(
-      body.type === 'start' ? { ...command, body: { type: 'recall', runId: body.runId } } : command,
+      body.type === 'read' ? command : { ...command, body: { type: 'recall', isStart: body.type === 'start' } },
       request,
       true,
     )
@@ -161,7 +166,7 @@ function timeoutOf({ command: { id, body }, channel: { address }, timeoutMs, has
     ? `Kafka did not take a command for "${id}" within ${timeoutMs} ms. Check that the brokers can be reached.`
     : body.type === 'read' && body.what === 'result'
       ? `No result came for "${id}" within ${timeoutMs} ms. The run goes on, if a worker serves ${queue}.`
-      : `No worker answered about "${id}" within ${timeoutMs} ms. Check that one serves ${queue}.` +
-        (body.type === 'start' ? ' Kafka has the start, and it will be applied.' : '')
+      : `No answer came about "${id}" within ${timeoutMs} ms. Check that a worker serves ${queue}.` +
+        (body.type === 'read' ? '' : ' Kafka has the command, so it may yet take effect, or still be under way.')
   return new TimeoutError('wait', message)
 }

@@ -1,107 +1,112 @@
 import { toError } from '../codec/failure.js'
 import type { PayloadCodec } from '../codec/payload.js'
-import type { Description, QueueAddress, Read, ReplyBody } from '../core/commands.js'
-import type { Duration } from '../core/duration.js'
+import type { Control, Description, HistoryPage, Invoke, Read, ReplyBody, Result, Signal } from '../core/commands.js'
 import type { Event } from '../core/events.js'
-import { checkDuration, checkOptions } from '../core/validate.js'
-import { signalName, type InputThen, type Signal } from '../workflow/definition.js'
+import { checkDuration, checkInteger, checkOptions } from '../core/validate.js'
+import { Controls, type Carrier } from '../workflow/controls.js'
+import type { RunControls, Started, TimeoutOption } from '../workflow/interface.js'
+import { toRead, type Target } from '../workflow/requests.js'
 import type { Client } from './client.js'
-import { toDescription, toHistory, type HistoryEvent, type RunDescription } from './views.js'
+import { toHistory, type HistoryEvent } from './history.js'
+import { toDescription, type RunDescription } from './views.js'
 
-/** A way to reach a run. All but `signal` throw `NotFoundError` for an unknown id. */
-export interface Handle<Output = unknown> {
-  readonly id: string
-  /** Waits, through `blocked` too, and throws the run's own error. It has no timeout unless given one. */
-  result(options?: { timeout?: Duration }): Promise<Output>
-  /** Resolves once Kafka has the signal. If the id has no run yet, the signal is held for one. */
-  signal<Value>(
-    signal: Signal<Value> | string,
-    ...value: InputThen<NoInfer<Value>, Record<string, never>>
-  ): Promise<void>
+/** A way to reach a run. `result` has no timeout unless given one; the other calls give up after 30 s. */
+export interface Handle<Output = unknown> extends RunControls<Output, TimeoutOption> {
   describe(): Promise<RunDescription>
+  /** Of the latest run, if it has continued as new. */
   history(): Promise<HistoryEvent[]>
+  /** Starts a new run that keeps the events up to and including `to`, and reapplies later signals and updates. */
+  reset(options: { to: number }): Promise<void>
+  /** Resumes a run that has failed, timed out or is blocked, at the step that failed. */
+  retry(): Promise<void>
+  /** Erases every closed run of the id, or the state of a keyed actor between calls. */
+  delete(): Promise<void>
 }
 
-/** `result` gives the outcome of this very run, even if the id has since been used again. */
-export interface StartedHandle<Output = unknown> extends Handle<Output> {
-  readonly runId: string
-  /** `false` if the start attached to a run that was already there. */
-  readonly created: boolean
-}
+export type StartedHandle<Output = unknown> = Handle<Output> & Started
 
-export interface Reach {
-  readonly client: Client
-  readonly payloads: PayloadCodec
-}
-
-/** Gives a result's value, and throws its failure. */
-export function unwrapResult(reply: ReplyBody, payloads: PayloadCodec): unknown {
-  const { result, failure } = reply as Extract<ReplyBody, { type: 'result' }>
-  if (failure) throw toError(failure, payloads)
-  return payloads.decode(result!)
-}
-
-export class RunHandle<Output> implements Handle<Output> {
-  readonly #reach: Reach
-  readonly #address: QueueAddress
+/** Carries a handle's commands through an app's client. */
+export class ClientCarrier implements Carrier {
+  readonly patience = 'timeout'
 
   constructor(
-    reach: Reach,
-    address: QueueAddress,
-    readonly id: string,
-    readonly runId?: string,
-    readonly created?: boolean,
-  ) {
-    this.#reach = reach
-    this.#address = address
+    readonly client: Client,
+    readonly payloads: PayloadCodec,
+  ) {}
+
+  /** The id under which the signal in the next command would be parked. */
+  get nextParkingId(): string {
+    return `signals:${this.client.nextCommandId}`
   }
 
-  async result(options: { timeout?: Duration } = {}): Promise<Output> {
-    checkOptions(options, ['timeout'], 'The options of result')
-    const timeoutMs = options.timeout === undefined ? Infinity : checkDuration(options.timeout, 'timeout')
-    const reply = await this.#read('result', this.runId ?? null, 1, timeoutMs)
-    return unwrapResult(reply, this.#reach.payloads) as Output
+  tell({ address, id }: Target, build: (parkAs: string) => Signal): Promise<void> {
+    return this.client.tell(address, id, build(this.nextParkingId))
   }
 
-  async signal(signal: Signal | string, value?: unknown, options: object = {}): Promise<void> {
-    checkOptions(options, [], 'The options of signal')
-    const { client, payloads } = this.#reach
-    const name = signalName(signal)
-    const bytes = payloads.encode(value, `The value of signal "${name}"`)
-    await client.tell(this.#address, this.id, {
-      type: 'signal',
-      name,
-      value: bytes,
-      parkAs: `signals:${client.nextCommandId}`,
-      source: null,
-    })
+  async ask(
+    { address, id }: Target,
+    _: string,
+    body: Read | Invoke | Control,
+    { timeout }: TimeoutOption,
+  ): Promise<unknown> {
+    const usual = body.type === 'read' && body.what === 'result' ? Infinity : undefined
+    return this.unwrap(
+      await this.client.ask(address, id, body, timeout === undefined ? usual : checkDuration(timeout, 'timeout')),
+    )
+  }
+
+  /** Gives a result's value and throws its failure. Any other reply is given as it is. */
+  unwrap(reply: ReplyBody): unknown {
+    if (reply.type !== 'result') return reply
+    const { result, failure }: Result = reply
+    if (failure) throw toError(failure, this.payloads)
+    return this.payloads.decode(result!)
+  }
+}
+
+export class RunHandle<Output> extends Controls<Output> implements Handle<Output> {
+  readonly #carrier: ClientCarrier
+  readonly #target: Target
+  readonly #chainId: string | null
+
+  constructor(carrier: ClientCarrier, target: Target, chainId: string | null) {
+    super(carrier, target, chainId)
+    this.#carrier = carrier
+    this.#target = target
+    this.#chainId = chainId
   }
 
   async describe(): Promise<RunDescription> {
-    const found = (await this.#read('description', this.runId ?? null, 1)) as Description
-    return toDescription(this.id, this.#address.queue, found, this.#reach.payloads)
+    const found = (await this.#read('description')) as Description
+    return toDescription(this.id, this.#target.address.queue, found, this.#carrier.payloads)
   }
 
   async history(): Promise<HistoryEvent[]> {
-    const events: Event[] = []
-    let runId = this.runId ?? null
+    const first = (await this.#read('history')) as HistoryPage
+    const events: Event[] = [...first.events.list]
     // The length at the first page, so that a run that keeps growing is not chased.
-    for (let count = Infinity; events.length < count;) {
-      const page = (await this.#read('history', runId, events.length + 1)) as Extract<
-        ReplyBody,
-        { type: 'historyPage' }
-      >
-      count = Math.min(count, page.eventCount)
-      runId = page.runId
+    while (events.length < first.eventCount) {
+      const page = (await this.#read('history', events.length + 1)) as HistoryPage
+      if (page.runId !== first.runId) return this.history()
       for (const event of page.events.list) events.push(event)
     }
-    return toHistory(events, this.#reach.payloads)
+    return toHistory(events, this.#carrier.payloads)
   }
 
-  async #read(what: Read['what'], runId: string | null, fromSeq: number, timeoutMs?: number): Promise<ReplyBody> {
-    const { client, payloads } = this.#reach
-    const reply = await client.ask(this.#address, this.id, { type: 'read', what, runId, fromSeq }, timeoutMs)
-    if (reply.type === 'result' && reply.failure) throw toError(reply.failure, payloads)
-    return reply
+  async reset(options: { to: number }): Promise<void> {
+    checkOptions(options, ['to'], 'The options of reset')
+    await this.control('reset', undefined, checkInteger(options.to, 1, 2 ** 31 - 1, "The seq in reset's `to`"))
+  }
+
+  retry(): Promise<void> {
+    return this.control('retry')
+  }
+
+  delete(): Promise<void> {
+    return this.control('delete')
+  }
+
+  #read(what: Read['what'], fromSeq?: number): Promise<unknown> {
+    return this.#carrier.ask(this.#target, what, toRead(what, this.#chainId, fromSeq), {})
   }
 }

@@ -1,5 +1,6 @@
 import { toMessage, type OutgoingRecord } from '../codec/message.js'
-import { sizeOfMessage, type Message } from '../core/events.js'
+import { sizeOfMessage } from '../core/sizes.js'
+import type { Message } from '../core/values.js'
 import { pagesOf } from '../core/pages.js'
 import { partitionFor } from '../core/partitioning.js'
 import { checkTopic } from '../core/validate.js'

@@ -1,10 +1,9 @@
 import { pino, type Logger } from 'pino'
 import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions } from '../activity/options.js'
+import { systemClock, type Clock } from '../activity/services.js'
 import { PayloadCodec } from '../codec/payload.js'
-import type { QueueAddress } from '../core/commands.js'
 import type { Duration } from '../core/duration.js'
 import { ConfigError } from '../core/errors.js'
-import type { PolicyLayer } from '../core/events.js'
 import {
   checkChoice,
   checkDuration,
@@ -14,6 +13,7 @@ import {
   checkSegment,
   invalid,
 } from '../core/validate.js'
+import type { PolicyLayer } from '../core/values.js'
 import type { KafkaConfig } from '../log/kafka/index.js'
 import type { DirectoryOptions } from '../runtime/queue/directory.js'
 import { checkTopicConfig } from '../runtime/queue/settings.js'
@@ -68,8 +68,7 @@ const PAYLOAD_BYTES = { min: 1024, default: 512 * 1024, max: 16 * 1024 * 1024 }
 export interface Settings extends DirectoryOptions {
   readonly kafka: KafkaConfig | undefined
   readonly dataDir: string | undefined
-  /** The domain's default queue. */
-  readonly home: QueueAddress
+  readonly clock: Clock
   readonly defaults: PolicyLayer | null
   readonly payloads: PayloadCodec
   readonly signalHoldMs: number
@@ -96,6 +95,7 @@ export function toSettings(options: ConnectOptions): Settings {
   const storage = toStorage(options)
   const settings = {
     ...storage,
+    clock: systemClock,
     prefix,
     home: { domain: checkSegment(domain, 'domain'), queue: 'default' },
     partitions: partitions === undefined ? undefined : checkInteger(partitions, 1, PARTITIONS_MAX, 'partitions'),
@@ -103,7 +103,7 @@ export function toSettings(options: ConnectOptions): Settings {
     createTopics: checkChoice(options.createTopics ?? true, [true, false], 'createTopics'),
     createsUserTopics: storage.kafka === undefined,
     topicConfig: toTopicConfig(options.topicConfig),
-    defaults: toPolicyLayer(defaults),
+    defaults: toPolicyLayer(defaults, 'activity'),
     maxPayload,
     payloads: new PayloadCodec({ maxBytes: maxPayload, errors }),
     signalHoldMs: checkDuration(options.signalHold ?? '7d', 'signalHold'),

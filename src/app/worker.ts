@@ -27,7 +27,7 @@ import { stopOnSignals } from './shutdown.js'
 export interface WorkerOptions {
   /** Default `'default'`. */
   queue?: string
-  /** Its workflows and activities. Every worker of a queue needs all of them. */
+  /** Its workflows, activities and actors. Every worker of a queue needs all of them. */
   register?: readonly Registration[]
   receivers?: readonly Receiver[]
   /** How many attempts it runs at once. Default 100. */
@@ -89,13 +89,7 @@ export async function launchWorker(options: WorkerOptions, settings: Settings, l
   const worker = randomBytes(9).toString('base64url')
   const logger = settings.logger.child({ ...address, worker })
   const registry = new Registry(options.register ?? [], settings.defaults, logger)
-  const services = {
-    address,
-    payloads,
-    maxPayload,
-    logger,
-    isRegistered: (definition: object) => registry.has(definition),
-  }
+  const services = { address, payloads, maxPayload, logger, registry, clock: settings.clock }
 
   const queue = await directory.queue(address)
   await Promise.all([directory.checkLayout(queue), directory.checkSettings(queue)])

@@ -1,5 +1,5 @@
 import * as errors from '../core/errors.js'
-import type { Failure } from '../core/events.js'
+import type { Failure } from '../core/values.js'
 import type { PayloadCodec } from './payload.js'
 
 const NAME_LENGTH_MAX = 200
@@ -22,6 +22,7 @@ const RAISED = [
   errors.AlreadyStartedError,
   errors.CancelledError,
   errors.ConfigError,
+  errors.LimitError,
   errors.NotFoundError,
   errors.ReplayError,
   errors.TerminatedError,

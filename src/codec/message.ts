@@ -1,6 +1,7 @@
 import { LimitError } from '../core/errors.js'
-import { sizeOfMessage, type Message } from '../core/events.js'
+import { sizeOfMessage } from '../core/sizes.js'
 import { checkChoice, checkName, checkOptions, invalid } from '../core/validate.js'
+import type { Message } from '../core/values.js'
 import { encodeValue, type Format } from './formats.js'
 
 export const FORMATS: readonly Format[] = ['json', 'text', 'bytes']

@@ -1,7 +1,8 @@
 // The values of Odradek's own topics. `schemas/` documents each field.
 import avro from 'avsc'
-import type { Command, Envelope, QueueAddress, Reply, Verdict } from '../core/commands.js'
-import type { ClosedStatus, Events } from '../core/events.js'
+import type { Command, Envelope, Reply } from '../core/commands.js'
+import type { Events } from '../core/events.js'
+import type { QueueAddress, ClosedStatus } from '../core/values.js'
 import { canonicalForm, loadSchemas, singleObjectHeader, type Schema } from './avro.js'
 
 /** Raised whenever an earlier release could misread what this one writes. */
@@ -17,28 +18,36 @@ export interface Needs {
 export interface Records {
   Claim: { formatVersion: number; worker: string; schemas: readonly string[] }
   Chunk: Needs & { generation: number; events: Events; more: boolean; ended: boolean; seen: number }
-  Position: { inboxId: string; inboxOffset: number; sentOffset: number; counter: number; deferredThrough: number }
+  Position: {
+    inboxId: string
+    inboxOffset: number
+    sentOffset: number
+    counter: number
+    voided: readonly { after: number; through: number }[]
+  }
   Mark: { position: number; seenAt: number | null }
-  Outcome: { sender: string; position: number; verdict: Verdict }
+  Outcomes: { sender: string; replies: readonly Reply[] }
   Outgoing: { to: QueueAddress; command: Command }
-  Deferred: { number: number; envelope: Envelope }
+  Deferred: { envelope: Envelope | null }
   Envelope: Envelope
   ClosedRun: {
     id: string
     generation: number
     runId: string
+    chainId: string
+    pages: number
     status: ClosedStatus
     closedAt: number
     eventCount: number
     events: Events
   }
-  Sent: { publishes: readonly { id: string; generation: number; step: number }[] }
+  Sent: { publishes: readonly { id: string; runId: string; step: number }[] }
   Replies: { replies: readonly Reply[] }
 }
 
 export type RecordKind = keyof Records
 
-const KINDS = 'Claim Chunk Position Mark Outcome Outgoing Deferred Envelope ClosedRun Sent Replies'.split(
+const KINDS = 'Claim Chunk Position Mark Outcomes Outgoing Deferred Envelope ClosedRun Sent Replies'.split(
   ' ',
 ) as RecordKind[]
 const HEADER_BYTES = 10

@@ -1,9 +1,10 @@
-import type { Park } from './commands.js'
-import type { Call, ClosedStatus, Event, Failure, Kind } from './events.js'
+import type { Accepted, CommandBody, Result } from './commands.js'
+import type { Event } from './events.js'
 import type { Journal } from './journal.js'
 import { Mailbox } from './mailbox.js'
 import type { Policy } from './policy.js'
 import { Run } from './run.js'
+import type { Call, Caller, ClosedStatus, Failure, Kind, QueueAddress, StepRef } from './values.js'
 
 /** Everything that history holds under one id. Only the newest journal can be open. */
 export class Actor {
@@ -38,26 +39,47 @@ export function foldJournal(generation: number, events: readonly Event[]): Journ
 /** What is remembered of a run that has left history. */
 export interface ClosedSummary {
   readonly runId: string
+  readonly chainId: string
   readonly status: ClosedStatus
 }
+
+/** An id's latest run. One that has left history is a `Run` only if the decision needs its events. */
+export type Latest = Run | ClosedSummary | undefined
 
 /** What a worker knows of its code. */
 export interface Catalog {
   kindOf(name: string): Kind
   policyOf(call: Call): Policy
+  /** For a run of a workflow, which has defaults of its own. */
+  runPolicyOf(call: Call): Policy
 }
 
 /** All that a decision may use. It appends events to journals, and lists in `effects` what must follow. */
 export interface Decision {
   readonly now: number
+  readonly address: QueueAddress
   readonly catalog: Catalog
   readonly build: string | null
   readonly signalHoldMs: number
   readonly effects: Effect[]
   nextNumber(): number
+  nextRunId(): string
 }
 
 export type Effect =
   | { readonly type: 'runClosed'; readonly run: Run }
-  | { readonly type: 'abortAttempt'; readonly attempt: Event<'attemptStarted'>; readonly reason: Failure }
-  | { readonly type: 'send'; readonly id: string; readonly body: Park }
+  /** With `awaitsStop`, the attempt keeps its slot and is still to report. */
+  | {
+      readonly type: 'abortAttempt'
+      readonly attempt: Event<'attemptStarted'>
+      readonly reason: Failure
+      readonly awaitsStop: boolean
+    }
+  | {
+      readonly type: 'send'
+      readonly to: QueueAddress
+      readonly id: string
+      readonly body: CommandBody
+      readonly replyTo: StepRef | null
+    }
+  | { readonly type: 'answer'; readonly caller: Caller; readonly body: Accepted | Result }

@@ -1,19 +1,6 @@
 // What reaches an owner through its inbox, and what it answers. `schemas/command.avsc` documents each.
-import {
-  sizeOfCall,
-  sizeOfFailure,
-  sizeOfText,
-  type Call,
-  type Events,
-  type Failure,
-  type Kind,
-  type Source,
-} from './events.js'
-
-export interface QueueAddress {
-  readonly domain: string
-  readonly queue: string
-}
+import type { Events } from './events.js'
+import type { Call, Failure, Kind, Outcome, QueueAddress, Source, StepRef, Verdict } from './values.js'
 
 export type IfOpen = 'fail' | 'attach' | 'terminate'
 export type IfClosed = 'allowFailed' | 'allow' | 'reject' | 'attach'
@@ -21,12 +8,16 @@ export type IfClosed = 'allowFailed' | 'allow' | 'reject' | 'attach'
 export interface Start extends Call {
   readonly type: 'start'
   readonly runId: string
+  readonly chainId: string
   readonly kind: Kind
   readonly ifOpen: IfOpen
-  readonly ifClosed: IfClosed
+  readonly ifClosed: IfClosed | 'attachCompleted'
   readonly fresh: boolean
   readonly source: Source | null
   readonly reply: 'none' | 'started' | 'result'
+  readonly delay: number | null
+  readonly attributes: string | null
+  readonly signal: Signal | null
 }
 
 export interface Signal {
@@ -35,6 +26,7 @@ export interface Signal {
   readonly value: Buffer
   readonly parkAs: string
   readonly source: Source | null
+  readonly dedupe: string | null
 }
 
 export interface Park {
@@ -48,36 +40,74 @@ export interface Park {
 
 export interface Recall {
   readonly type: 'recall'
-  readonly runId: string
+  readonly isStart: boolean
 }
 
 export interface Read {
   readonly type: 'read'
-  readonly what: 'result' | 'description' | 'history'
-  readonly runId: string | null
+  readonly what: 'result' | 'description' | 'history' | 'query'
+  readonly chainId: string | null
   readonly fromSeq: number
+  readonly query: { readonly name: string; readonly input: Buffer } | null
 }
 
-export interface AttemptOutcome {
-  readonly result: Buffer | null
-  readonly failure: Failure | null
+export interface AttemptOutcome extends Outcome {
   readonly terminal: boolean
   readonly retryAt: number | null
 }
 
-export interface EndAttempt extends AttemptOutcome {
-  readonly type: 'endAttempt'
+export interface AttemptReport {
+  readonly type: 'attemptReport'
   readonly step: number
   readonly holder: string
   readonly lease: number
+  readonly state: 'running' | 'ended' | 'givenBack' | 'handedOff'
+  readonly outcome: AttemptOutcome | null
+  readonly details: Buffer | null
 }
 
-export type CommandBody = Start | Signal | Park | Recall | Read | EndAttempt
+export interface Invoke {
+  readonly type: 'invoke'
+  readonly actor: string | null
+  readonly name: string
+  readonly input: Buffer
+  readonly dedupe: string | null
+}
+
+export interface Control {
+  readonly type: 'control'
+  readonly action: 'cancel' | 'cancelChild' | 'terminate' | 'terminateWorkflow' | 'retry' | 'reset' | 'delete'
+  readonly chainId: string | null
+  readonly reason: string | null
+  readonly seq: number
+}
+
+export interface AttemptRef {
+  readonly runId: string
+  readonly step: number
+  readonly number: number
+}
+
+export interface Complete {
+  readonly type: 'complete'
+  readonly attempt: AttemptRef | null
+  readonly outcome: AttemptOutcome
+}
+
+export interface Answer extends Outcome {
+  readonly type: 'answer'
+  readonly runId: string
+  readonly step: number
+  readonly verdict: Verdict | null
+}
+
+export type CommandBody = Start | Signal | Park | Recall | Read | AttemptReport | Invoke | Control | Complete | Answer
 
 export interface Command {
   readonly position: number
   readonly id: string
   readonly forwardTo: QueueAddress | null
+  readonly replyTo: StepRef | null
   readonly body: CommandBody
 }
 
@@ -88,11 +118,6 @@ export interface Sender {
 
 export interface Envelope extends Sender {
   readonly commands: readonly Command[]
-}
-
-export interface Verdict {
-  readonly runId: string
-  readonly failure: Failure | null
 }
 
 export interface Wait {
@@ -116,33 +141,30 @@ export interface Description {
   readonly failure: Failure | null
   readonly source: Source | null
   readonly unreadSignals: number
+  readonly attributes: string | null
 }
 
-export type ReplyBody =
-  | { readonly type: 'accepted'; readonly verdict: Verdict | null }
-  | { readonly type: 'result'; readonly result: Buffer | null; readonly failure: Failure | null }
-  | Description
-  | { readonly type: 'historyPage'; readonly runId: string; readonly eventCount: number; readonly events: Events }
+export interface Accepted {
+  readonly type: 'accepted'
+  readonly verdict: Verdict | null
+}
+
+export interface Result extends Outcome {
+  readonly type: 'result'
+}
+
+export interface HistoryPage {
+  readonly type: 'historyPage'
+  readonly runId: string
+  readonly eventCount: number
+  readonly events: Events
+}
+
+export type ReplyBody = Accepted | Result | Description | HistoryPage
 
 export interface Reply {
   readonly position: number
   readonly body: ReplyBody
 }
 
-/** At least the command's encoded size. */
-export function sizeOfCommand({ id, forwardTo, body }: Command): number {
-  const bytes = 96 + sizeOfText(id) + (forwardTo ? forwardTo.domain.length + forwardTo.queue.length : 0)
-  switch (body.type) {
-    case 'start':
-      return bytes + sizeOfCall(body) + sizeOfText(body.source?.topic)
-    case 'signal':
-      return bytes + sizeOfText(body.name) + body.value.length + 2 * sizeOfText(body.parkAs)
-    case 'park':
-      return bytes + 1024 + body.input.length + sizeOfFailure(body.failure)
-    case 'endAttempt':
-      return bytes + (body.result?.length ?? 0) + sizeOfFailure(body.failure)
-    case 'recall':
-    case 'read':
-      return bytes
-  }
-}
+export const resultOf = ({ result, failure }: Outcome): Result => ({ type: 'result', result, failure })

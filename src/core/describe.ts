@@ -1,53 +1,73 @@
 import type { Catalog } from './actor.js'
 import type { Description, Wait } from './commands.js'
-import type { Failure } from './events.js'
-import type { Pending, Run } from './run.js'
+import type { Run } from './run.js'
+import type { Pending } from './steps.js'
+import type { Failure } from './values.js'
 
 const WAITS_LISTED_MAX = 200
 
 export function describe(run: Run, catalog: Catalog): Description {
-  const { runId, name, build, source, at } = run.started
+  const { name, build, source, at } = run.started
   const waitingOn: Wait[] = []
-  const lacksCode = !run.closed && run.kind !== 'job' && catalog.kindOf(name) !== 'workflow'
+  const lacksCode = !run.closed && run.kind !== 'job' && (run.kind === 'unknown' || catalog.kindOf(name) !== run.kind)
   if (lacksCode || run.blocked) waitingOn.push({ kind: 'code', name, since: run.events.at(-1)!.at, until: null })
-  let refusal: Failure | null = null
+  let obstacle: Failure | null = run.blocked?.failure ?? null
   let lastFailure: Failure | null = null
   for (const pending of run.pending.values()) {
     if (waitingOn.length < WAITS_LISTED_MAX) waitingOn.push(waitOf(pending, catalog))
-    if (pending.kind === 'publish') refusal ??= pending.refusal
+    if (pending.kind === 'publish') obstacle ??= pending.refusal
+    if (pending.kind === 'activity' && pending.state === 'blocked') obstacle ??= pending.lastFailure
     if (pending.kind === 'activity') lastFailure ??= pending.lastFailure
   }
-  const isQueued = run.kind === 'job' ? run.runningAttempts === 0 : lacksCode && run.seen === 0
+  const isQueued =
+    run.kind === 'job'
+      ? run.activities().some(({ state }) => state === 'queued' || state === 'backoff')
+      : lacksCode && run.seen === 0
   return {
     type: 'description',
-    runId,
+    runId: run.runId,
     name,
     kind: run.kind,
-    status: run.closed?.status ?? (run.blocked || refusal ? 'blocked' : isQueued ? 'queued' : 'running'),
+    status:
+      run.closed?.status ?? (obstacle ? 'blocked' : run.isDelayed ? 'scheduled' : isQueued ? 'queued' : 'running'),
     attempt: run.attempt,
     build,
     startedAt: at,
     closedAt: run.closed?.at ?? null,
     waitingOn,
-    failure: run.closed?.failure ?? run.blocked ?? refusal ?? lastFailure,
+    failure: run.closed?.failure ?? obstacle ?? lastFailure,
     source,
-    unreadSignals: run.unreadSignals,
+    unreadSignals: run.unread.length,
+    attributes: run.attributes,
   }
 }
 
 function waitOf(pending: Pending, catalog: Catalog): Wait {
   if (pending.kind === 'activity') {
-    const { call, attempt, retryAt } = pending
-    const hasCode = attempt || (call.type === 'stepScheduled' && call.inline) || catalog.kindOf(call.name) === 'job'
-    return { kind: hasCode ? 'activity' : 'code', name: call.name, since: call.at, until: retryAt }
+    const { call, state, stateAt, scheduledAt } = pending
+    const hasCode =
+      state !== 'queued' || (call.type === 'stepScheduled' && call.inline) || catalog.kindOf(call.name) === 'job'
+    return {
+      kind: hasCode ? 'activity' : 'code',
+      name: call.name,
+      since: scheduledAt,
+      until: state === 'backoff' ? stateAt : null,
+    }
   }
   const { event } = pending
+  const since = event.at
   switch (event.type) {
     case 'publishScheduled':
-      return { kind: 'publish', name: event.topic, since: event.at, until: null }
+      return { kind: 'publish', name: event.topic, since, until: null }
     case 'signalAwaited':
-      return { kind: 'signal', name: event.name, since: event.at, until: event.until }
+      return { kind: 'signal', name: event.name, since, until: event.until }
+    case 'conditionAwaited':
+      return { kind: 'condition', name: 'condition', since, until: event.until }
     case 'timerStarted':
-      return { kind: 'timer', name: 'sleep', since: event.at, until: event.until }
+      return { kind: 'timer', name: event.step === 0 ? 'start' : 'sleep', since, until: event.until }
+    case 'childScheduled':
+      return { kind: event.start.kind === 'job' ? 'activity' : 'child', name: event.name, since, until: null }
+    case 'requestSent':
+      return { kind: 'child', name: event.id, since, until: null }
   }
 }

@@ -22,14 +22,16 @@ export class TerminalError extends OdradekError {
 /** Fails this attempt and sets the time of the next one. */
 export class RetryAfterError extends OdradekError {
   readonly code: string = 'RETRY_AFTER'
-  readonly retryAt: Date
+  /** Milliseconds from the failure, or a time. */
+  readonly retryAfter: number | Date
 
   constructor(when: Duration | Date, options?: ErrorOptions) {
-    const retryAt = when instanceof Date ? when : new Date(Date.now() + (parseDuration(when) ?? NaN))
-    if (Number.isNaN(retryAt.getTime()))
+    const retryAfter = when instanceof Date ? when : parseDuration(when)
+    if (retryAfter === undefined || Number.isNaN(Number(retryAfter))) {
       throw new ValidationError(`RetryAfterError takes a valid Date or ${A_DURATION}.`)
-    super(`Retry after ${retryAt.toISOString()}.`, options)
-    this.retryAt = retryAt
+    }
+    super(`Retry after ${typeof retryAfter === 'number' ? `${retryAfter} ms` : retryAfter.toISOString()}.`, options)
+    this.retryAfter = retryAfter
   }
 }
 
@@ -46,6 +48,8 @@ export class NotFoundError extends OdradekError {
 /** What was being waited for was cancelled. */
 export class CancelledError extends OdradekError {
   readonly code: string = 'CANCELLED'
+  /** Present if a step or child completed although it was asked to stop: what it returned. */
+  declare result?: unknown
 }
 
 /** The run was ended from outside, with no clean-up. */
@@ -53,7 +57,7 @@ export class TerminatedError extends OdradekError {
   readonly code: string = 'TERMINATED'
 }
 
-export type TimeoutKind = 'scheduleToStart' | 'startToClose' | 'scheduleToClose' | 'heartbeat' | 'wait'
+export type TimeoutKind = 'scheduleToStart' | 'startToClose' | 'scheduleToClose' | 'heartbeat' | 'run' | 'wait'
 
 /** A timeout passed. With `kind` `'wait'` only the caller gave up, and the outcome is unknown. */
 export class TimeoutError extends OdradekError {

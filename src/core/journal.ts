@@ -1,4 +1,5 @@
-import { sizeOfEvent, type Event } from './events.js'
+import type { Event } from './events.js'
+import { sizeOfEvent } from './sizes.js'
 
 /** State that is a fold of events. An id has one journal for each run, and one for signals that came before a run. */
 export abstract class Journal {

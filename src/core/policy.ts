@@ -1,5 +1,5 @@
-import type { PolicyLayer } from './events.js'
 import { murmur2 } from './partitioning.js'
+import type { PolicyLayer } from './values.js'
 
 /** Retries and timeouts with every layer applied. Times are milliseconds; `Infinity` is no timeout. */
 export type Policy = { readonly [Key in keyof PolicyLayer]: NonNullable<PolicyLayer[Key]> }
@@ -10,10 +10,12 @@ export const DEFAULT_POLICY: Policy = {
   factor: 2,
   maxDelay: 5 * 60_000,
   nonRetryable: [],
+  onExhausted: 'fail',
   scheduleToStart: Infinity,
   startToClose: 10 * 60_000,
   scheduleToClose: Infinity,
   heartbeat: Infinity,
+  run: Infinity,
 }
 
 /** `base`, with every value that `layer` sets put in its place. */

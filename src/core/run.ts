@@ -1,189 +1,283 @@
-import type { Call, Event, Failure, Kind, WorkflowCommand } from './events.js'
-import { Journal } from './journal.js'
-
-/** An activity on its way: a workflow's step, or the one step of a job. */
-export interface Activity {
-  readonly kind: 'activity'
-  readonly step: number
-  readonly call: Event<'started' | 'stepScheduled'>
-  /** When it last became ready for an attempt. */
-  queuedAt: number
-  attempt: Event<'attemptStarted'> | null
-  retryAt: number | null
-  failures: number
-  lastFailure: Failure | null
-  /** How often a worker has died while holding it. */
-  crashes: number
-}
-
-export interface Timer {
-  readonly kind: 'timer'
-  readonly event: Event<'timerStarted' | 'signalAwaited'>
-}
-
-export interface Publish {
-  readonly kind: 'publish'
-  readonly event: Event<'publishScheduled'>
-  readonly seq: number
-  refusal: Failure | null
-}
-
-export type Pending = Activity | Timer | Publish
+import { DedupeKeys } from './dedupe.js'
+import { isCommand, type CallCount, type Event, type WorkflowCommand } from './events.js'
+import { LIMITS } from './limits.js'
+import { Steps, type Publish } from './steps.js'
+import type { Caller, Failure, Kind, StepRef } from './values.js'
 
 export const JOB_STEP = 1
+/** The timer of a run that starts later. */
+const DELAY_STEP = 0
 
-/** One run of a workflow or a job, or a parked record. */
-export class Run extends Journal {
+/** An update, or a call of a keyed actor, that has no outcome yet. */
+export interface PendingCall {
+  readonly seq: number
+  readonly event: Event<'callAccepted'>
+  callers: readonly Caller[]
+}
+
+/** The point from which code runs: a workflow's start, or where a keyed actor takes up a call. */
+export interface Entry {
+  readonly seq: number
+  readonly runId: string
+  readonly commandsBefore: number
+  readonly attributes: string | null
+  readonly unread: readonly Event<'signalReceived'>[]
+  readonly call: PendingCall | undefined
+}
+
+/** One run of a workflow, a job or a keyed actor, or a parked record. */
+export class Run extends Steps {
   kind: Kind = 'unknown'
-  /** What it waits for, by step. */
-  readonly pending = new Map<number, Pending>()
-  /** The activities that wait for a slot, oldest first. */
-  readonly queued: Activity[] = []
+  runId = ''
+  /** When `timeouts.run` began. */
+  since = 0
+  entry: Entry | null = null
   readonly commands: WorkflowCommand[] = []
-  runningAttempts = 0
-  unsentPublishes = 0
-  unreadSignals = 0
-  /** The number of the latest attempt of a job. */
-  attempt = 1
-  /** How many events the workflow's code must go through to be up to date. */
+  /** How many events the code must go through to be up to date. */
   due = 0
-  blocked: Failure | null = null
+  /** The number of a job's latest attempt, or of a workflow's. */
+  attempt = 1
+  /** A keyed actor's. Empty until a call has changed it. */
+  state!: Buffer
+  attributes: string | null = null
+  readonly unread: Event<'signalReceived'>[] = []
+  /** The size of the payloads of unread signals, and of calls that have not ended. */
+  waitingBytes = 0
+  cancellation: Failure | null = null
+  blocked: Event<'blocked'> | null = null
   closed: Event<'closed'> | null = null
+  /** A snapshot has taken its place, so it is removed with no last word and no copy. */
+  isSuperseded = false
+
+  // Most runs need none of these.
+  calls: Map<number, PendingCall> | undefined
+  dedupeKeys: DedupeKeys | undefined
+  releases: Set<string> | undefined
+  watchers: StepRef[] | undefined
+  /** Those that may still be open, by step. */
+  children: Map<number, Event<'childScheduled'>> | undefined
 
   get started(): Event<'started'> {
     return this.events[0] as Event<'started'>
   }
 
   get ended(): boolean {
-    return this.closed !== null
+    return this.closed !== null || this.isSuperseded
   }
 
   get needsTurn(): boolean {
-    return this.kind === 'workflow' && !this.closed && (this.seen < this.due || this.blocked !== null)
+    return this.entry !== null && !this.closed && (this.seen < this.due || this.blocked !== null)
   }
 
-  activity(step: number): Activity | undefined {
-    const pending = this.pending.get(step)
-    return pending?.kind === 'activity' ? pending : undefined
+  get isDelayed(): boolean {
+    return this.pending.has(DELAY_STEP)
+  }
+
+  get isFull(): boolean {
+    return this.events.length >= LIMITS.historyEvents || this.bytes >= LIMITS.historyBytes
+  }
+
+  /** How often each name has been called without a key, by earlier runs and by the first `commandCount` commands. */
+  callCounts(commandCount = this.commands.length): Map<string, number> {
+    const counts = new Map<string, number>()
+    for (const { name, count } of this.started.callCounts) counts.set(name, count)
+    for (let index = 0; index < commandCount; index++) {
+      const command = this.commands[index]!
+      if ('ordinal' in command && command.ordinal > 0) counts.set(command.name, command.ordinal)
+    }
+    return counts
+  }
+
+  carriedCallCounts(): readonly CallCount[] {
+    if (this.commands.length === 0) return this.started.callCounts
+    return Array.from(this.callCounts(), ([name, count]) => ({ name, count }))
   }
 
   protected fold(event: Event): void {
+    if (isCommand(event)) return this.#foldCommand(event)
     switch (event.type) {
       case 'started':
+        return this.#foldStart(event)
       case 'identified':
         this.kind = event.kind
-        this.due = this.events.length
-        if (event.kind === 'job') this.#schedule(JOB_STEP, this.started)
-        return
-      case 'stepScheduled':
-      case 'timerStarted':
-      case 'signalAwaited':
-      case 'signalTaken':
-      case 'waitAbandoned':
-      case 'publishScheduled':
-        return this.#foldCommand(event)
+        return this.isDelayed ? undefined : this.#begin(event.at)
       case 'attemptStarted':
+        if (this.kind === 'job') this.attempt = this.activity(event.step)!.failures + 1
+        return this.foldActivity(event)
+      case 'attemptProgressed':
+      case 'attemptHandedOff':
       case 'attemptFailed':
       case 'attemptLost':
       case 'retryDue':
-        return this.#foldAttempt(this.activity(event.step)!, event)
+      case 'stepBlocked':
+        return this.foldActivity(event)
       case 'stepCompleted':
       case 'stepFailed':
+      case 'childStarted':
       case 'timerFired':
       case 'published':
         this.due = this.events.length
-        return this.#settle(event.step)
+        this.settle(event.step)
+        if (event.type !== 'childStarted' || event.verdict) this.children?.delete(event.step)
+        return event.step === DELAY_STEP ? this.#begin(event.at) : undefined
       case 'publishRefused':
         ;(this.pending.get(event.step) as Publish).refusal = event.failure
         return
-      case 'signalReceived':
-        this.due = this.events.length
-        this.unreadSignals++
+      case 'releaseChecked':
+        return void (this.releases ??= new Set()).add(event.name)
+      case 'attributesSet':
+        this.attributes = event.attributes
         return
       case 'blocked':
       case 'unblocked':
-        this.blocked = event.type === 'blocked' ? event.failure : null
+        this.blocked = event.type === 'blocked' ? event : null
         return
+      case 'reset':
+        return this.#foldReset(event)
       case 'closed':
         this.closed = event
         this.blocked = null
-        if (this.pending.size > 0) this.pending.clear()
-        this.queued.length = this.runningAttempts = this.unsentPublishes = 0
-        return
+        return this.settleAll()
       case 'signalHeld':
       case 'signalsReleased':
         return
+      default:
+        return this.#foldMessage(event)
+    }
+  }
+
+  #foldStart(event: Event<'started'>): void {
+    const { at, notBefore } = event
+    this.kind = event.kind
+    this.runId = event.runId
+    this.attempt = event.attempt
+    this.attributes = event.attributes
+    this.state = event.input
+    this.since = notBefore ?? at
+    if (notBefore === null) this.#begin(at)
+    else
+      this.pending.set(DELAY_STEP, {
+        kind: 'timer',
+        event: { type: 'timerStarted', at, step: DELAY_STEP, until: notBefore },
+      })
+  }
+
+  #begin(at: number): void {
+    if (this.kind === 'job') this.schedule(JOB_STEP, this.started, at)
+    else if (this.kind === 'workflow') this.#enter(undefined)
+  }
+
+  #enter(call: PendingCall | undefined): void {
+    const seq = (this.due = this.events.length)
+    this.entry = {
+      seq,
+      runId: this.runId,
+      attributes: this.attributes,
+      commandsBefore: this.commands.length,
+      unread: this.unread.slice(),
+      call,
     }
   }
 
   #foldCommand(event: WorkflowCommand): void {
+    const { runId } = this
     this.commands.push(event)
     switch (event.type) {
       case 'stepScheduled':
-        return this.#schedule(event.step, event)
+        return this.schedule(event.step, event, event.at)
       case 'timerStarted':
       case 'signalAwaited':
-        this.pending.set(event.step, { kind: 'timer', event })
-        return
+      case 'conditionAwaited':
+        return void this.pending.set(event.step, { kind: 'timer', event })
       case 'publishScheduled':
-        this.pending.set(event.step, { kind: 'publish', event, seq: this.events.length, refusal: null })
         this.unsentPublishes++
+        return void this.pending.set(event.step, {
+          kind: 'publish',
+          event,
+          runId,
+          seq: this.events.length,
+          refusal: null,
+        })
+      case 'childScheduled':
+        if (event.parentClose !== 'abandon') (this.children ??= new Map()).set(event.step, event)
+        return void this.pending.set(event.step, { kind: 'request', event, runId })
+      case 'requestSent':
+        if (event.body.type !== 'signal') this.pending.set(event.step, { kind: 'request', event, runId })
         return
-      case 'signalTaken':
-        this.unreadSignals--
-        if (event.wait !== null) this.#settle(event.wait)
+      case 'signalTaken': {
+        const index = this.unread.findIndex(({ name }) => name === event.name)
+        this.waitingBytes -= (index === 0 ? this.unread.shift() : this.unread.splice(index, 1)[0])!.value.length
+        return event.wait === null ? undefined : this.settle(event.wait)
+      }
+      case 'waitEnded':
+        return this.settle(event.wait)
+      case 'stepCancelled': {
+        const activity = this.activity(event.target)
+        if (activity) activity.isCancelled = true
+      }
+    }
+  }
+
+  #foldMessage(
+    event: Event<
+      'signalReceived' | 'callAccepted' | 'callJoined' | 'callEnded' | 'watcherAdded' | 'cancelRequested' | 'remembered'
+    >,
+  ): void {
+    const seq = this.events.length
+    switch (event.type) {
+      case 'signalReceived':
+        this.due = seq
+        this.unread.push(event)
+        this.waitingBytes += event.value.length
+        return event.dedupe ? (this.dedupeKeys ??= new DedupeKeys()).set(event.dedupe, null) : undefined
+      case 'callAccepted': {
+        const call = { seq, event, callers: event.callers }
+        ;(this.calls ??= new Map()).set(seq, call)
+        this.waitingBytes += event.input.length
+        if (event.dedupe) (this.dedupeKeys ??= new DedupeKeys()).set(event.dedupe, seq)
+        if (this.kind !== 'actor') this.due = seq
+        else if (!this.entry) this.#enter(call)
         return
-      case 'waitAbandoned':
-        return this.#settle(event.wait)
+      }
+      case 'callJoined': {
+        const call = this.calls!.get(event.call)!
+        call.callers = [...call.callers, event.caller]
+        return
+      }
+      case 'callEnded':
+        return this.#foldCallEnd(event)
+      case 'watcherAdded':
+        return void (this.watchers ??= []).push(event.watcher)
+      case 'cancelRequested':
+        this.due = seq
+        this.cancellation = event.failure
+        if (this.kind === 'job') for (const activity of this.activities()) activity.isCancelled = true
+        return
+      case 'remembered':
+        return (this.dedupeKeys ??= new DedupeKeys()).restore(event)
     }
   }
 
-  #foldAttempt(activity: Activity, event: Event<'attemptStarted' | 'attemptFailed' | 'attemptLost' | 'retryDue'>) {
-    this.#leaveState(activity)
-    if (event.type === 'attemptStarted') {
-      activity.attempt = event
-      this.runningAttempts++
-      if (this.kind === 'job') this.attempt = activity.failures + 1
-    } else if (event.type === 'attemptFailed') {
-      activity.retryAt = event.retryAt
-      activity.failures++
-      activity.lastFailure = event.failure
-    } else {
-      if (event.type === 'attemptLost' && event.crashed) activity.crashes++
-      activity.queuedAt = event.at
-      this.queued.push(activity)
-    }
+  #foldCallEnd(event: Event<'callEnded'>): void {
+    const calls = this.calls!
+    const { dedupe, input } = calls.get(event.call)!.event
+    this.waitingBytes -= input.length
+    if (dedupe) this.dedupeKeys!.set(dedupe, event)
+    calls.delete(event.call)
+    if (this.kind !== 'actor') return
+    this.state = event.state ?? this.state
+    this.entry = this.cancellation = this.blocked = null
+    this.releases = this.children = undefined
+    this.settleAll()
+    const next = calls.values().next().value
+    if (next) this.#enter(next)
   }
 
-  #schedule(step: number, call: Call & Activity['call']): void {
-    const activity: Activity = {
-      kind: 'activity',
-      step,
-      call,
-      queuedAt: call.at,
-      attempt: null,
-      retryAt: null,
-      failures: 0,
-      lastFailure: null,
-      crashes: 0,
-    }
-    this.pending.set(step, activity)
-    this.queued.push(activity)
-  }
-
-  /** An activity is running, waiting to be retried, or queued. */
-  #leaveState(activity: Activity): void {
-    if (activity.attempt) this.runningAttempts--
-    else if (activity.retryAt !== null) activity.retryAt = null
-    else if (this.queued[0] === activity) this.queued.shift()
-    else this.queued.splice(this.queued.indexOf(activity), 1)
-    activity.attempt = null
-  }
-
-  #settle(step: number): void {
-    const pending = this.pending.get(step)
-    if (pending?.kind === 'activity') this.#leaveState(pending)
-    if (pending?.kind === 'publish') this.unsentPublishes--
-    this.pending.delete(step)
+  #foldReset({ at, runId }: Event<'reset'>): void {
+    this.runId = runId
+    this.since = at
+    this.due = this.events.length
+    this.blocked = null
+    for (const activity of this.activities()) this.renew(activity, at)
   }
 }

@@ -1,29 +1,58 @@
-import type { Actor, ClosedSummary, Decision } from './actor.js'
+import type { Actor, Decision, Latest } from './actor.js'
 import type { Signal } from './commands.js'
-import { failure } from './events.js'
+import { LIMITS } from './limits.js'
 import { Mailbox } from './mailbox.js'
+import { Run } from './run.js'
+import { failure, type Failure } from './values.js'
+
+type Sent = Omit<Signal, 'type'>
+
+export function isRepeat(latest: Latest, { dedupe }: Sent): latest is Run {
+  return dedupe !== null && latest instanceof Run && latest.dedupeKeys?.get(dedupe) !== undefined
+}
 
 /** Delivers a signal, holds it for a run that has yet to start, or parks it. */
-export function signal(actor: Actor, archived: ClosedSummary | undefined, request: Signal, decision: Decision): void {
-  const { name, value, parkAs, source } = request
+export function receive(actor: Actor, latest: Latest, signal: Sent, decision: Decision): void {
+  if (signal.dedupe !== null && isRepeat(latest, signal)) return
+  const { name, value, dedupe, parkAs, source } = signal
+  const { id, openRun: run } = actor
   const at = decision.now
-  if (actor.openRun) return actor.openRun.append({ type: 'signalReceived', at, name, value })
-  if (actor.run || archived) return parkSignal(request, `found run "${actor.id}" closed`, decision)
+  const refuse = (error: string, why: string) =>
+    parkSignal(signal, failure(error, `Signal "${name}" ${why}.`), decision)
+  if (!run && latest) return refuse('NotFoundError', `found run "${id}" closed`)
+  if (run?.isFull) return refuse('LimitError', `found the history of "${id}" at its limit`)
+  if ((run?.unread ?? actor.mailbox?.held ?? []).length >= LIMITS.unreadSignals) {
+    return refuse('LimitError', `found ${LIMITS.unreadSignals} signals already unread by "${id}"`)
+  }
+  if (run) return run.append({ type: 'signalReceived', at, name, value, dedupe })
   let { mailbox } = actor
   if (!mailbox) actor.journals.push((mailbox = new Mailbox(decision.nextNumber())))
-  mailbox.append({ type: 'signalHeld', at, name, value, until: at + decision.signalHoldMs, parkAs, source })
+  mailbox.append({ type: 'signalHeld', at, name, value, dedupe, until: at + decision.signalHoldMs, parkAs, source })
 }
 
-/** Parks the oldest held signal, if its time is up. One at a time, since each may be large. */
-export function expireSignal(actor: Actor, mailbox: Mailbox, decision: Decision): void {
-  const oldest = mailbox.held[0]!
-  if (oldest.until > decision.now) return
-  parkSignal(oldest, `was held for "${actor.id}", but no run started under that id within signalHold`, decision)
-  mailbox.append({ type: 'signalsReleased', at: decision.now, count: 1 })
+/** The id has a run now. */
+export function releaseHeld(actor: Actor, mailbox: Mailbox, decision: Decision): void {
+  for (const held of mailbox.held) receive(actor, actor.run, held, decision)
+  mailbox.append({ type: 'signalsReleased', at: decision.now, count: mailbox.held.length })
 }
 
-function parkSignal({ name, value, parkAs, source }: Omit<Signal, 'type'>, why: string, decision: Decision): void {
-  const reason = failure('NotFoundError', `Signal "${name}" ${why}.`)
-  const body = { type: 'park', runId: parkAs, name, input: value, failure: reason, source } as const
-  decision.effects.push({ type: 'send', id: parkAs, body })
+/** Parks the held signals whose time is up, oldest first. */
+export function expireHeld(actor: Actor, mailbox: Mailbox, decision: Decision): void {
+  let count = 0
+  for (const held of mailbox.held) {
+    if (held.until > decision.now) break
+    const message = `Signal "${held.name}" was held for "${actor.id}", but no run started under that id within signalHold.`
+    parkSignal(held, failure('NotFoundError', message), decision)
+    count++
+  }
+  if (count > 0) mailbox.append({ type: 'signalsReleased', at: decision.now, count })
+}
+
+export function parkSignal(
+  { name, value, parkAs, source }: Omit<Sent, 'dedupe'>,
+  reason: Failure,
+  decision: Decision,
+): void {
+  const body = { type: 'park', runId: decision.nextRunId(), name, input: value, failure: reason, source } as const
+  decision.effects.push({ type: 'send', to: decision.address, id: parkAs, body, replyTo: null })
 }

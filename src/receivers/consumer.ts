@@ -1,4 +1,4 @@
-import type { Services } from '../activity/attempt.js'
+import type { Services } from '../activity/services.js'
 import type { MemberStatus } from '../core/sharing.js'
 import type { Log } from '../log/log.js'
 import { pause, within } from '../runtime/pump.js'

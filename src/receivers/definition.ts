@@ -10,8 +10,9 @@ import {
   checkTopic,
   invalid,
 } from '../core/validate.js'
-import type { StartOptions } from '../runtime/queue/starts.js'
-import { isDefinition, signalName, type Definition, type Signal } from '../workflow/definition.js'
+import { isDefinition, type Definition } from '../workflow/definition.js'
+import { toMessageType, type Signal } from '../workflow/messages.js'
+import type { StartOptions } from '../workflow/requests.js'
 
 /** A record of your topic, as a receiver's callbacks get it. */
 export interface SourceRecord<Value = unknown> {
@@ -75,7 +76,7 @@ export function receiver<Input, Value>(config: ReceiverConfig<Input, Value>): Re
   }
   if ((start === undefined) === (signal === undefined))
     throw new ValidationError(`Receiver "${name}" needs either start or signal.`)
-  if (signal !== undefined) signalName(signal)
+  if (signal !== undefined) toMessageType('signal', signal)
   if (typeof start === 'string') checkName(start, `Receiver "${name}"'s start`)
   else if (start !== undefined && !isDefinition(start)) {
     throw invalid(`Receiver "${name}"'s start`, 'a workflow, an activity or a name', start)

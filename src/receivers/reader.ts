@@ -1,4 +1,4 @@
-import type { Services } from '../activity/attempt.js'
+import type { Services } from '../activity/services.js'
 import { toError, toFailure } from '../codec/failure.js'
 import type { Command } from '../core/commands.js'
 import type { Log, LogRecord, Page, Place, Subscription } from '../log/log.js'
@@ -144,6 +144,7 @@ export class Reader {
         position: record.offset,
         id: delivery.id,
         forwardTo: route.isForwarded ? delivery.to : null,
+        replyTo: null,
         body: delivery.body,
       }
     )

@@ -1,14 +1,23 @@
 // What each kind of receiver makes of a record.
 import { isUtf8 } from 'node:buffer'
+import { randomUUID } from 'node:crypto'
 import { decodeValue } from '../codec/formats.js'
-import type { CommandBody, QueueAddress } from '../core/commands.js'
+import { andThen, applySchema } from '../codec/schema.js'
+import type { CommandBody } from '../core/commands.js'
 import { ValidationError } from '../core/errors.js'
-import type { Source } from '../core/events.js'
+import type { QueueAddress, Source } from '../core/values.js'
 import { checkId, checkName, checkOptions } from '../core/validate.js'
 import type { LogRecord } from '../log/log.js'
 import type { Queue } from '../runtime/queue/directory.js'
-import { addressOf, toStart, type StartOptions, type StartSettings } from '../runtime/queue/starts.js'
-import { signalName } from '../workflow/definition.js'
+import { toMessageType } from '../workflow/messages.js'
+import {
+  addressOf,
+  START_OPTIONS,
+  toSignal,
+  toStart,
+  type StartOptions,
+  type StartSettings,
+} from '../workflow/requests.js'
 import type { Receiver, SourceRecord } from './definition.js'
 
 export interface Delivery {
@@ -50,13 +59,7 @@ export function signalsRoute({ signalsGroup, topics, address }: Queue, { payload
       if (!header) throw new ValidationError('A signal needs a header "signal" that holds its name.')
       const signal = checkName(textOf(header, 'The header "signal"'), 'The header "signal"')
       const decoded = value?.length ? decodeValue('json', value) : undefined
-      const body = {
-        type: 'signal',
-        name: signal,
-        value: payloads.encode(decoded, `Signal "${signal}"`),
-        parkAs,
-        source,
-      } as const
+      const body = toSignal(signal, decoded, { parkAs, source, dedupe: null }, payloads)
       return { id: idFromKey(key), to: address, body }
     },
   }
@@ -67,14 +70,33 @@ export function receiverRoute(receiver: Receiver, queue: Queue, settings: StartS
   const isForwarded = signal !== undefined || receiver.id !== undefined || receiver.options !== undefined
   const home = addressOf({}, start, queue.address)
 
-  function toDelivery(id: string, input: unknown, options: StartOptions, source: Source, recordId: string): Delivery {
-    const to = addressOf(options, start, queue.address)
-    if (start !== undefined) {
-      return { id, to, body: toStart(start, input, options, { reply: 'none', fresh: !isForwarded, source }, settings) }
+  const signalType = signal === undefined ? undefined : toMessageType('signal', signal)
+  const schema = typeof start === 'object' ? start.input : signalType?.schema
+
+  function toBody(input: unknown, options: StartOptions, source: Source, recordId: string): CommandBody {
+    checkOptions(options, signalType ? ['queue', 'domain'] : START_OPTIONS, 'What options returns')
+    if (signalType)
+      return toSignal(signalType.name, input, { parkAs: recordId, source, dedupe: null }, settings.payloads)
+    // Nobody would hear of a refusal, so a repeat attaches.
+    const manner = {
+      runId: randomUUID(),
+      reply: 'none',
+      ifOpen: 'attach',
+      ifClosed: 'attach',
+      fresh: !isForwarded,
+      source,
+      signal: null,
+    } as const
+    return toStart(start!, input, options, manner, settings)
+  }
+
+  function toDelivery(id: string, input: unknown, options: StartOptions, source: Source, recordId: string) {
+    const delivery = {
+      id,
+      to: addressOf(options, start, queue.address),
+      body: toBody(input, options, source, recordId),
     }
-    checkOptions(options, ['queue', 'domain'], 'The options of a signal')
-    const value = settings.payloads.encode(input, 'The value of the signal')
-    return { id, to, body: { type: 'signal', name: signalName(signal!), value, parkAs: recordId, source } }
+    return andThen(applySchema(schema, input, 'The record'), () => delivery)
   }
 
   async function withCallbacks(record: SourceRecord, source: Source, recordId: string) {

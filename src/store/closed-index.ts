@@ -7,11 +7,21 @@ const ENTRIES_PER_FLUSH = 2000
 export interface ClosedEntry extends ClosedSummary {
   readonly generation: number
   readonly closedAt: number
+  readonly pages: number
   /** The run's pages are on the closed topic, at or after this offset. */
   readonly offset: number
 }
 
-type Row = [generation: number, runId: string, status: ClosedEntry['status'], closedAt: number, offset: number]
+/** `chainId` is empty if it is the `runId`. */
+type Row = [
+  generation: number,
+  runId: string,
+  chainId: string,
+  status: ClosedEntry['status'],
+  closedAt: number,
+  pages: number,
+  offset: number,
+]
 
 /** Where each closed run is on one partition of the closed topic. */
 export class ClosedIndex {
@@ -20,14 +30,14 @@ export class ClosedIndex {
   readonly #environment: Environment
   readonly #meta: Database<ClosedIndex['progress'], string>
   readonly #rows: Database<Row, string>
-  #added = new Map<string, Row>()
-  #writing = new Map<string, Row>()
+  #added = new Map<string, ClosedEntry>()
+  #writing = new Map<string, ClosedEntry>()
 
   constructor(environment: Environment) {
     this.#environment = environment
     this.#meta = environment.root.openDB('closedProgress', {})
     this.#rows = environment.root.openDB('closed', {})
-    this.progress = this.#meta.get('progress') ?? { offset: 0, sweptAt: Date.now() }
+    this.progress = this.#meta.get('progress') ?? { offset: 0, sweptAt: 0 }
   }
 
   /** How much waits in memory, as a share of what one flush should carry. */
@@ -35,32 +45,49 @@ export class ClosedIndex {
     return this.#added.size / ENTRIES_PER_FLUSH
   }
 
-  /** The id's latest closed run, or the one with `runId`. */
-  find(id: string, runId: string | null): ClosedEntry | undefined {
-    const latest = this.#rowAt(id)
-    const row = runId === null || !latest || latest[1] === runId ? latest : this.#rowAt(supersededKey(id, runId))
-    return row && { generation: row[0], runId: row[1], status: row[2], closedAt: row[3], offset: row[4] }
+  /** The id's latest closed run, or the latest of a chain, unless the id has since been deleted. */
+  find(id: string, chainId: string | null): ClosedEntry | undefined {
+    const decides = (entry: ClosedEntry) => entry.status === 'deleted' || chainId === null || entry.chainId === chainId
+    const latest = this.#at(id)
+    const found = !latest || decides(latest) ? latest : this.earlier(id).find(decides)
+    return found?.status === 'deleted' ? undefined : found
   }
 
-  add(id: string, { generation, runId, status, closedAt }: Omit<ClosedEntry, 'offset'>, offset: number): void {
-    const latest = this.#rowAt(id)
-    if (latest && latest[0] < generation) this.#added.set(supersededKey(id, latest[1]), latest)
-    const key = latest && latest[0] > generation ? supersededKey(id, runId) : id
+  /** The id's runs before its latest, newest first. */
+  earlier(id: string): ClosedEntry[] {
+    const prefix = `${id}\n`
+    const entries = new Map<string, ClosedEntry>()
+    for (const { key, value } of this.#rows.getRange({ start: prefix, end: `${prefix}~` }))
+      entries.set(key, toEntry(value))
+    for (const [key, entry] of [...this.#writing, ...this.#added]) if (key.startsWith(prefix)) entries.set(key, entry)
+    return [...entries.values()].sort((a, b) => b.generation - a.generation)
+  }
+
+  add(
+    id: string,
+    { generation, runId, chainId, status, closedAt, pages }: Omit<ClosedEntry, 'offset'>,
+    offset: number,
+  ): void {
+    const latest = this.#at(id)
+    if (latest && latest.generation < generation) this.#added.set(earlierKey(id, latest.generation), latest)
+    const key = latest && latest.generation > generation ? earlierKey(id, generation) : id
     // A run may be copied twice, and the first copy may be the only whole one.
-    const known = key === id ? latest : this.#rowAt(key)
-    if (known?.[0] !== generation || known[4] > offset)
-      this.#added.set(key, [generation, runId, status, closedAt, offset])
+    const known = key === id ? latest : this.#at(key)
+    if (known?.generation === generation && known.offset <= offset) return
+    this.#added.set(key, { generation, runId, chainId, status, closedAt, pages, offset })
   }
 
   async flush(): Promise<void> {
-    let rows = this.#writing
+    let entries = this.#writing
     await this.#environment.write(() => {
-      rows = this.#writing = this.#added
+      entries = this.#writing = this.#added
       this.#added = new Map()
-      for (const [key, row] of rows) void this.#rows.put(key, row)
+      for (const [key, { generation, runId, chainId, status, closedAt, pages, offset }] of entries) {
+        void this.#rows.put(key, [generation, runId, chainId === runId ? '' : chainId, status, closedAt, pages, offset])
+      }
       void this.#meta.put('progress', this.progress)
     })
-    rows.clear()
+    entries.clear()
   }
 
   /** Forgets runs closed before `time`, among a slice of the index. Gives the key to go on from. */
@@ -68,16 +95,22 @@ export class ClosedIndex {
     let next: string | undefined
     await this.#environment.write(() => {
       const rows = [...this.#rows.getRange({ start, limit: ENTRIES_PER_FLUSH + 1 })]
-      for (const { key, value } of rows) if (value[3] < time) void this.#rows.remove(key)
+      for (const { key, value } of rows) if (toEntry(value).closedAt < time) void this.#rows.remove(key)
       next = rows[ENTRIES_PER_FLUSH]?.key
     })
     return next
   }
 
-  #rowAt(key: string): Row | undefined {
-    return this.#added.get(key) ?? this.#writing.get(key) ?? this.#rows.get(key)
+  #at(key: string): ClosedEntry | undefined {
+    const entry = this.#added.get(key) ?? this.#writing.get(key)
+    const row = entry ? undefined : this.#rows.get(key)
+    return row ? toEntry(row) : entry
   }
 }
 
+function toEntry([generation, runId, chainId, status, closedAt, pages, offset]: Row): ClosedEntry {
+  return { generation, runId, chainId: chainId || runId, status, closedAt, pages, offset }
+}
+
 // An id has no control characters.
-const supersededKey = (id: string, runId: string) => `${id}\n${runId}`
+const earlierKey = (id: string, generation: number) => `${id}\n${generation}`

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino'
 import type { ActivityFunction } from '../activity/attempt.js'
-import type { ActivityContext, ActivityDefinition } from '../activity/definition.js'
-import { ACTIVITY_OPTIONS, toPolicyLayer } from '../activity/options.js'
+import { toPolicyLayer } from '../activity/options.js'
 import { toMessage, type OutgoingRecord } from '../codec/message.js'
 import type { Duration } from '../core/duration.js'
-import { ValidationError } from '../core/errors.js'
-import type { PolicyLayer, WorkflowCommand } from '../core/events.js'
+import { LimitError, ValidationError } from '../core/errors.js'
+import type { WorkflowCommand } from '../core/events.js'
+import { LIMITS } from '../core/limits.js'
 import {
   checkDuration,
   checkFunction,
@@ -15,105 +15,301 @@ import {
   checkTopic,
   invalid,
 } from '../core/validate.js'
-import { isDefinition, signalName, type CallOptions, type Signal, type WorkflowContext } from './definition.js'
+import { NO_BYTES, type PolicyLayer, type Verdict } from '../core/values.js'
+import { toChild } from './children.js'
+import { Conditions } from './conditions.js'
+import { actorProxy, Controls, type Carrier } from './controls.js'
+import type { ActorDefinition, Definition } from './definition.js'
 import type { Execution } from './execution.js'
-import { Receive } from './receive.js'
+import type { Abortable, CallOptions, StepOptions, TimeoutOption, WorkflowContext } from './interface.js'
+import { toMessageType } from './messages.js'
+import { Lazy, Receive } from './receive.js'
 import { Refusal } from './refusal.js'
+import { addressOf, checkActor, mergeAttributes, nameOf, START_OPTIONS, targetOf, type Attributes } from './requests.js'
+import { abortError, checkAbortSignal, type Waiter } from './waits.js'
 
-const CALL_OPTIONS = [...ACTIVITY_OPTIONS, 'key']
-const NO_INPUT = Buffer.alloc(0)
+const STEP_OPTIONS = ['retry', 'timeouts', 'key', 'abortSignal']
+const CALL_OPTIONS = [...new Set([...STEP_OPTIONS, ...START_OPTIONS, 'parentClose'])]
+const WAIT_OPTIONS = ['timeout', 'abortSignal']
+const NO_OPTIONS = Object.freeze({})
+
+type Handler = (value: never) => unknown
+
+const never = () => new Promise<never>(() => {})
 
 /** Turns the calls of workflow code into commands. Bad arguments reject that call, and record nothing. */
 export class Context implements WorkflowContext {
   readonly id: string
-  readonly runId: string
   readonly #execution: Execution
-  readonly #callCounts = new Map<string, number>()
+  #callCounts: Map<string, number> | undefined
+  #releases: Map<string, boolean> | undefined
+  #attributes: string | null
 
   constructor(execution: Execution) {
     this.id = execution.id
-    this.runId = execution.run.started.runId
     this.#execution = execution
+    this.#attributes = execution.entry.attributes
+  }
+
+  get runId(): string {
+    return this.#execution.runId
   }
 
   get log(): Logger {
     return this.#execution.log
   }
 
-  call(target: ActivityDefinition | string, input?: unknown, options?: CallOptions): Promise<never> {
-    return this.#await((step) => {
-      const { services } = this.#execution
-      const name = typeof target === 'string' ? checkName(target, "An activity's name") : this.#nameOf(target)
-      const fallback = typeof target === 'string' || services.isRegistered(target) ? null : target.policy
-      return this.#schedule(step, name, services.payloads.encode(input, `The input of "${name}"`), options, fallback)
+  get shouldContinueAsNew(): boolean {
+    return this.#execution.isLong
+  }
+
+  call(target: Definition | string, input?: unknown, options: CallOptions = NO_OPTIONS): Promise<never> {
+    return this.#await('stop', options, CALL_OPTIONS, (step) => {
+      const name = nameOf(target)
+      const { registry, payloads } = this.#execution.services
+      const fallback = typeof target === 'string' || registry.meets(target) ? null : target.policy
+      if (!this.#runsHere(target, options)) return this.#child(target, input, options, 'result')
+      return this.#schedule(step, name, payloads.encode(input, `The input of "${name}"`), options, fallback)
     })
   }
 
-  step(name: string, run: (ctx: ActivityContext) => unknown, options?: CallOptions): Promise<never> {
-    return this.#await((step) => {
+  async start(target: Definition | string, input?: unknown, options: CallOptions = NO_OPTIONS): Promise<never> {
+    let child!: ReturnType<typeof toChild>
+    const verdict: Verdict | null = await this.#await('end', options, CALL_OPTIONS, () => {
+      if (typeof target === 'object') this.#execution.services.registry.meets(target)
+      return (child = this.#child(target, input, options, 'started'))
+    })
+    const { runId, chainId } = (verdict as Verdict | null) ?? child.start
+    const handle = new Controls(this.#carrier(), { address: child.to, id: child.id }, chainId)
+    return Object.assign(handle, { runId, created: !verdict }) as never
+  }
+
+  step(name: string, run: ActivityFunction, options: StepOptions = NO_OPTIONS): Promise<never> {
+    return this.#await('stop', options, STEP_OPTIONS, (step) => {
       checkFunction(run, 'The second argument of ctx.step')
-      const command = this.#schedule(step, checkName(name, "A step's name"), NO_INPUT, options, null)
+      const command = this.#schedule(step, checkName(name, "A step's name"), NO_BYTES, options, null)
       ;(this.#execution.closures ??= new Map<number, ActivityFunction>()).set(step, run)
       return command
     })
   }
 
-  sleep(until: Duration | Date): Promise<void> {
-    return this.#await((step) => ({ type: 'timerStarted', at: 0, step, until: this.#deadline(until, 'ctx.sleep') }))
+  sleep(until: Duration | Date, options: Abortable = NO_OPTIONS): Promise<void> {
+    return this.#await('end', options, ['abortSignal'], (step) => ({
+      type: 'timerStarted',
+      at: 0,
+      step,
+      until: this.#deadline(until, 'ctx.sleep'),
+    }))
   }
 
-  receive(signal: Signal | string, options: { timeout?: Duration } = {}): Promise<never> {
+  receive(signal: unknown, options: Abortable & TimeoutOption = NO_OPTIONS): Promise<never> {
     try {
-      checkOptions(options, ['timeout'], 'The options of ctx.receive')
-      const until = options.timeout === undefined ? null : this.#deadline(options.timeout, 'timeout')
-      return new Receive(this.#execution, signalName(signal), until) as Promise<unknown> as Promise<never>
+      const abortSignal = this.#checkWait(options, WAIT_OPTIONS)
+      return new Receive(this.#execution, {
+        ...toMessageType('signal', signal),
+        until: this.#timeout(options),
+        abortSignal,
+      })
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
+  async condition(predicate: () => unknown, options: Abortable & TimeoutOption = NO_OPTIONS): Promise<boolean> {
+    const execution = this.#execution
+    if (!execution.mayAct()) return never()
+    const abortSignal = this.#checkWait(options, WAIT_OPTIONS)
+    const until = this.#timeout(options)
+    checkFunction(predicate, 'The predicate of ctx.condition')
+    const holds = predicate()
+    if (holds instanceof Promise) throw new ValidationError('The predicate of ctx.condition must not be async.')
+    return Boolean(holds) || (execution.conditions ??= new Conditions(execution)).wait(predicate, until, abortSignal)
+  }
+
+  onSignal(signal: unknown, run: Handler): void {
+    checkFunction(run, 'A signal handler')
+    if (this.#execution.mayAct()) this.#execution.messages.onSignal({ ...toMessageType('signal', signal), run })
+  }
+
+  onQuery(query: unknown, run: Handler): void {
+    checkFunction(run, 'A query handler')
+    this.#execution.messages.queries.set(toMessageType('query', query).name, run)
+  }
+
+  onUpdate(update: unknown, run: Handler, options: { validate?: Handler } = NO_OPTIONS): void {
+    checkFunction(run, 'An update handler')
+    checkOptions(options, ['validate'], 'The options of ctx.onUpdate')
+    const { validate } = options
+    if (validate !== undefined) checkFunction(validate, 'validate')
+    if (this.#execution.mayAct())
+      this.#execution.messages.onUpdate({ ...toMessageType('update', update), run, validate })
+  }
+
+  handle(...given: unknown[]): never {
+    return new Controls(this.#carrier(), targetOf(given, this.#execution.services.address), null) as never
+  }
+
+  actor(definition: unknown, key: string, options?: object): never {
+    const { address, registry } = this.#execution.services
+    const checked: ActorDefinition = checkActor(definition)
+    registry.meets(checked)
+    return actorProxy(this.#carrier(), checked, targetOf([checked, key, options], address))
+  }
+
   publish(topic: string, record: OutgoingRecord): Promise<void> {
     const execution = this.#execution
     try {
+      this.#checkWait(NO_OPTIONS, [])
       const message = toMessage(record, execution.services.maxPayload, checkTopic(topic, 'The topic'))
-      return this.#await((step) => ({ type: 'publishScheduled', at: 0, step, topic, message }))
+      return this.#await('leave', NO_OPTIONS, [], (step) => ({ type: 'publishScheduled', at: 0, step, topic, message }))
     } catch (error) {
-      if (!execution.mayAct()) return new Promise(() => {})
+      if (!execution.mayAct()) return never()
       const refusal = new Refusal(error)
       ;(execution.refusals ??= []).push(refusal)
       return refusal
     }
   }
 
-  #await(build: (step: number) => WorkflowCommand): Promise<never> {
+  hasRelease(name: string): boolean {
+    const execution = this.#execution
+    const releases = (this.#releases ??= new Map<string, boolean>())
+    if (!releases.has(checkName(name, "A release's name")) && execution.mayAct()) {
+      const isRecorded = execution.run.releases?.has(name) ?? false
+      releases.set(name, isRecorded || !execution.isReplaying)
+      if (!isRecorded && !execution.isReplaying) execution.note({ type: 'releaseChecked', at: 0, name })
+    }
+    return releases.get(name) ?? false
+  }
+
+  continueAsNew(input?: unknown): Promise<never> {
+    const execution = this.#execution
+    if (execution.entry.call) throw new ValidationError('A keyed actor cannot continue as new, and has no need to.')
+    const bytes = execution.services.payloads.encode(input, 'The input of ctx.continueAsNew')
+    // It takes effect once returned or awaited, so after any `finally` around the return.
+    return new (class extends Lazy {
+      subscribe(): void {
+        const ignored = execution.refusals?.find((refusal) => !refusal.isAwaited)
+        if (ignored) throw ignored.error
+        if (execution.mayAct()) execution.continueWith(bytes)
+      }
+    })()
+  }
+
+  setAttributes(changes: Attributes): void {
+    const execution = this.#execution
+    if (!execution.mayAct()) return
+    const attributes = mergeAttributes(this.#attributes, changes)
+    if (attributes !== this.#attributes && !execution.isReplaying)
+      execution.note({ type: 'attributesSet', at: 0, attributes })
+    this.#attributes = attributes
+  }
+
+  #await(
+    onCancel: Waiter['onCancel'],
+    options: Abortable,
+    known: readonly string[],
+    build: (step: number) => WorkflowCommand,
+  ): Promise<never> {
     return new Promise((resolve, reject) => {
       const execution = this.#execution
       if (!execution.mayAct()) return
+      const abortSignal = this.#checkWait(options, known)
       const step = execution.nextStep
-      execution.issue(build(step))
-      execution.waitFor(step, { resolve, reject })
+      const command = build(step)
+      if ('ordinal' in command && command.ordinal > 0) this.#counts().set(command.name, command.ordinal)
+      execution.issue(command)
+      execution.waits.add(step, { resolve, reject, onCancel }, abortSignal)
     })
   }
 
-  #schedule(step: number, name: string, input: Buffer, given: CallOptions | undefined, fallback: PolicyLayer | null) {
-    if (given !== undefined) checkOptions(given, CALL_OPTIONS, `The options of "${name}"`)
-    const options = given ? toPolicyLayer(given) : null
-    const key = given?.key === undefined ? null : checkId(given.key, 'key')
-    const ordinal = key === null ? (this.#callCounts.get(name) ?? 0) + 1 : 0
-    if (key === null) this.#callCounts.set(name, ordinal)
-    const inline = input === NO_INPUT
-    return { type: 'stepScheduled', at: 0, step, name, inline, input, ordinal, key, options, fallback } as const
+  #checkWait(options: Abortable, known: readonly string[]): AbortSignal | undefined {
+    if (this.#execution.waits.size >= LIMITS.pendingSteps) {
+      throw new LimitError(
+        `A run can wait for ${LIMITS.pendingSteps} things at once. Work in batches, or share it among children.`,
+      )
+    }
+    if (options === NO_OPTIONS) return undefined
+    checkOptions(options, known, 'The options')
+    const abortSignal = checkAbortSignal(options.abortSignal)
+    if (abortSignal?.aborted) throw abortError(abortSignal)
+    return abortSignal
   }
 
-  #nameOf(target: unknown): string {
-    if (!isDefinition(target) || target.kind !== 'activity') {
-      throw invalid('The first argument of ctx.call', 'an activity or its name', target)
+  #carrier(): Carrier {
+    const execution = this.#execution
+    return {
+      payloads: execution.services.payloads,
+      patience: 'abortSignal',
+      async tell({ address: to, id }, build) {
+        if (!execution.mayAct()) return never()
+        const step = execution.nextStep
+        const body = build(`signals:${execution.runId}-${step}`)
+        execution.issue({ type: 'requestSent', at: 0, step, name: body.name, id, to, body })
+      },
+      ask: ({ address: to, id }, name, body, options) =>
+        this.#await('end', options, ['abortSignal', 'dedupeKey'], (step) => {
+          if (execution.entry.call && body.type === 'invoke' && id === this.id && to === execution.services.address) {
+            throw new ValidationError(
+              `"${id}" cannot call itself: it takes one call at a time. Call the function directly.`,
+            )
+          }
+          return { type: 'requestSent', at: 0, step, name, id, to, body }
+        }),
     }
-    const { domain, queue } = this.#execution.services.address
-    if ((target.queue ?? queue) === queue && (target.domain ?? domain) === domain) return target.name
-    throw new ValidationError(
-      `"${target.name}" belongs to another queue, and a workflow calls only activities of its own.`,
-    )
+  }
+
+  /** An activity of this queue is a step of this run. Anything else is a run of its own. */
+  #runsHere(target: Definition | string, options: CallOptions): boolean {
+    const { run, services, nextStep } = this.#execution
+    if (options !== NO_OPTIONS) {
+      const { id, ifOpen, ifClosed, delay, attributes, parentClose } = options
+      if ((id ?? ifOpen ?? ifClosed ?? delay ?? attributes ?? parentClose) !== undefined) return false
+    }
+    if (addressOf(options, target, services.address) !== services.address) return false
+    if (typeof target !== 'string') return target.kind === 'activity'
+    // What is registered may have changed since.
+    const recorded = run.commands[nextStep - 1]
+    return recorded ? recorded.type === 'stepScheduled' : services.registry.kindOf(target) === 'job'
+  }
+
+  #schedule(step: number, name: string, input: Buffer, given: StepOptions, fallback: PolicyLayer | null) {
+    const identity = this.#identity(name, given)
+    const [key, ordinal] = typeof identity === 'string' ? [identity, 0] : [null, identity]
+    const options = toPolicyLayer(given, 'activity')
+    return {
+      type: 'stepScheduled',
+      at: 0,
+      step,
+      name,
+      inline: input === NO_BYTES,
+      input,
+      ordinal,
+      key,
+      options,
+      fallback,
+    } as const
+  }
+
+  #child(target: Definition | string, input: unknown, options: CallOptions, reply: 'started' | 'result') {
+    return toChild(this.#execution, {
+      target,
+      input,
+      options,
+      reply,
+      identity: this.#identity(nameOf(target), options),
+    })
+  }
+
+  #identity(name: string, { key }: StepOptions): string | number {
+    return key === undefined ? (this.#counts().get(name) ?? 0) + 1 : checkId(key, 'key')
+  }
+
+  #counts(): Map<string, number> {
+    return (this.#callCounts ??= this.#execution.run.callCounts(this.#execution.entry.commandsBefore))
+  }
+
+  #timeout({ timeout }: TimeoutOption): number | null {
+    return timeout === undefined ? null : this.#deadline(timeout, 'timeout')
   }
 
   /** A negative number is what subtracting from a past deadline gives, so it means now. */

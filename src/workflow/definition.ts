@@ -1,79 +1,34 @@
-import {
-  checkDefinition,
-  type ActivityContext,
-  type ActivityDefinition,
-  type Placement,
-} from '../activity/definition.js'
-import type { ActivityOptions } from '../activity/options.js'
-import type { OutgoingRecord } from '../codec/message.js'
-import type { Duration } from '../core/duration.js'
-import { checkName } from '../core/validate.js'
-import type { Logger } from 'pino'
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { checkDefinition, type ActivityDefinition, type Placement, type Schemas } from '../activity/definition.js'
+import { toPolicyLayer, type WorkflowOptions } from '../activity/options.js'
+import type { Schema } from '../codec/schema.js'
+import { checkFunction, checkName, checkOptions, invalid } from '../core/validate.js'
+import type { PolicyLayer } from '../core/values.js'
+import type { ActorContext, WorkflowContext } from './interface.js'
 
-export interface CallOptions extends ActivityOptions {
-  /** Identifies the step in `workflowIdempotencyKey`. Default: how often the run has called this name. */
-  key?: string
-}
-
-/** An input that may be `undefined` may be left out. */
-export type InputThen<Input, Options> = undefined extends Input
-  ? [input?: Input, options?: Options]
-  : [input: Input, options?: Options]
-
-/** A workflow's way to the world. Await only what comes from here. */
-export interface WorkflowContext {
-  readonly id: string
-  readonly runId: string
-  /** Silent in replay. */
-  readonly log: Logger
-
-  /** Runs an activity, with retries, and gives its result. */
-  call<Input, Output>(
-    activity: ActivityDefinition<Input, Output>,
-    ...rest: InputThen<NoInfer<Input>, CallOptions>
-  ): Promise<Output>
-  call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output>
-
-  /**
-   * Runs a closure as a recorded, retried step. Replay does not run it again, so hand back what it finds by returning it.
-   *
-   * @example
-   * const rate = await ctx.step('rate', ({ abortSignal }) => fetchRate('EUR', abortSignal))
-   */
-  step<Output>(name: string, run: (ctx: ActivityContext) => Output, options?: CallOptions): Promise<Awaited<Output>>
-
-  /** A durable timer. A time in the past fires at once. */
-  sleep(until: Duration | Date): Promise<void>
-
-  /** The next such signal. It starts to wait when awaited, and takes no signal if it loses a `Promise.race`. */
-  receive<Value = unknown>(signal: Signal<Value> | string, options?: { timeout?: undefined }): Promise<Value>
-  /** The next such signal, or `undefined` at the timeout. */
-  receive<Value = unknown>(signal: Signal<Value> | string, options: { timeout?: Duration }): Promise<Value | undefined>
-
-  /**
-   * Writes a record to a topic exactly once, awaited or not. The run closes only when Kafka has it. A record that is
-   * invalid or over `maxPayload` rejects and, if nothing awaits that, fails the run when it returns.
-   */
-  publish(topic: string, record: OutgoingRecord): Promise<void>
-}
-
-export interface WorkflowConfig<Input, Output> extends Placement {
+export interface WorkflowConfig<Input, Output, Given = Input> extends Placement, WorkflowOptions {
   /** Without it, the definition is a contract for callers. */
-  run?: (ctx: WorkflowContext, input: Input) => Output | PromiseLike<Output>
+  run?: (ctx: WorkflowContext<NoInfer<Given>>, input: Input) => Output | PromiseLike<Output>
 }
 
-export interface WorkflowDefinition<Input = never, Output = unknown> extends Readonly<WorkflowConfig<Input, Output>> {
+export interface WorkflowDefinition<Input = never, Output = unknown> extends Readonly<
+  Placement & Schemas & WorkflowOptions
+> {
   readonly kind: 'workflow'
+  readonly run?: (ctx: WorkflowContext, input: Input) => Output | PromiseLike<Output>
+  /** `retry` and `timeouts`, checked. */
+  readonly policy: PolicyLayer | null
 }
 
 export type Definition<Input = never, Output = unknown> =
   WorkflowDefinition<Input, Output> | ActivityDefinition<Input, Output>
 
+const kindOf = (value: unknown) => (value as { kind?: unknown } | null | undefined)?.kind
+
 export const isDefinition = (value: unknown): value is Definition =>
-  typeof value === 'object' &&
-  value !== null &&
-  'kind' in value &&
-  (value.kind === 'workflow' || value.kind === 'activity')
+  kindOf(value) === 'workflow' || kindOf(value) === 'activity'
+
+export const isActor = (value: unknown): value is ActorDefinition => kindOf(value) === 'actor'
 
 /**
  * Defines an async function that outlives any process that runs it.
@@ -87,29 +42,59 @@ export const isDefinition = (value: unknown): value is Definition =>
  *   },
  * })
  */
-export function workflow<Input, Output>(config: WorkflowConfig<Input, Output>): WorkflowDefinition<Input, Output> {
-  checkDefinition(config, [], 'A workflow')
-  return Object.freeze({ ...config, kind: 'workflow' })
+export function workflow<In extends StandardSchemaV1, Output>(
+  config: WorkflowConfig<StandardSchemaV1.InferOutput<In>, Output, StandardSchemaV1.InferInput<In>> & {
+    input: In
+    output?: Schema<unknown, Output>
+  },
+): WorkflowDefinition<StandardSchemaV1.InferInput<In>, Output>
+export function workflow<Input, Output>(
+  config: WorkflowConfig<Input, Output> & { input?: undefined; output?: Schema<unknown, Output> },
+): WorkflowDefinition<Input, Output>
+export function workflow(config: WorkflowConfig<never, unknown, unknown> & Schemas): WorkflowDefinition {
+  checkDefinition(config, 'A workflow')
+  return Object.freeze({ ...config, kind: 'workflow', policy: toPolicyLayer(config, 'workflow') })
 }
 
-declare const carries: unique symbol
+export type Handlers<State> = Record<string, (ctx: ActorContext<State>, input: never) => unknown>
 
-export interface Signal<Value = unknown> {
-  readonly kind: 'signal'
-  readonly name: string
-  readonly [carries]?: Value
+export interface ActorConfig<State, Methods> extends Placement {
+  /** The state of a key that has never been called. */
+  initial: () => State
+  handlers: Methods & Handlers<NoInfer<State>>
+}
+
+export interface ActorDefinition<Methods = Handlers<never>> extends Readonly<Placement> {
+  readonly kind: 'actor'
+  readonly initial: () => unknown
+  readonly handlers: Methods
 }
 
 /**
- * Names a signal and gives its value a type.
+ * Defines state that is kept per key, and the calls that change it. A key takes one call at a time.
  *
  * @example
- * const approved = signal<{ by: string }>('approved')
+ * const counter = actor({
+ *   name: 'counter',
+ *   initial: () => ({ total: 0 }),
+ *   handlers: { add: (ctx, amount: number) => (ctx.state.total += amount) },
+ * })
  */
-export function signal<Value = unknown>(name: string): Signal<Value> {
-  return Object.freeze({ kind: 'signal', name: signalName(name) })
-}
-
-export function signalName(named: Signal | string): string {
-  return checkName(typeof named === 'object' && named?.kind === 'signal' ? named.name : named, "A signal's name")
+export function actor<State, Methods extends Handlers<State>>(
+  config: ActorConfig<State, Methods>,
+): ActorDefinition<Methods> {
+  checkOptions(config, ['name', 'queue', 'domain', 'initial', 'handlers'], 'An actor')
+  const { name, queue, domain, initial, handlers } = config
+  checkDefinition({ name, queue, domain }, 'An actor')
+  // Otherwise two actors could share an id.
+  if (name.includes('/')) throw invalid("An actor's name", "free of '/'", name)
+  checkFunction(initial, "An actor's initial")
+  if (typeof handlers !== 'object' || handlers === null)
+    throw invalid("An actor's handlers", 'an object of functions', handlers)
+  for (const [key, handler] of Object.entries(handlers)) {
+    checkFunction(handler, `Handler "${checkName(key, "A handler's name")}"`)
+    if (key === 'then')
+      throw invalid("A handler's name", "other than 'then', which would make the actor look like a promise", key)
+  }
+  return Object.freeze({ ...config, kind: 'actor' })
 }

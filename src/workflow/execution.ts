@@ -1,51 +1,64 @@
 import type { Logger } from 'pino'
-import { Attempt, type ActivityFunction, type Services } from '../activity/attempt.js'
+import { Attempt, isTerminal, type ActivityFunction } from '../activity/attempt.js'
+import type { Services } from '../activity/services.js'
 import { loggable, userCode } from '../activity/user-code.js'
 import { toError, toFailure } from '../codec/failure.js'
-import { TerminalError } from '../core/errors.js'
-import { failure, type Event, type Failure, type WorkflowCommand } from '../core/events.js'
-import type { Run } from '../core/run.js'
-import type { Turn } from '../core/turns.js'
-import { Context } from './context.js'
-import type { WorkflowContext } from './definition.js'
+import { CancelledError, TerminalError, ValidationError } from '../core/errors.js'
+import { isCommand, type Event, type Note, type WorkflowCommand } from '../core/events.js'
+import { LIMITS } from '../core/limits.js'
+import type { Entry, Run } from '../core/run.js'
+import { sizeOfEvent } from '../core/sizes.js'
+import type { End, Turn } from '../core/turns.js'
+import { failure, type Call, type Failure } from '../core/values.js'
+import type { Conditions } from './conditions.js'
+import { Messages } from './handlers.js'
 import { replaySafeLogger } from './logger.js'
 import { isSameCommand, mismatch, NOT_DURABLE } from './mismatch.js'
 import { seededRandom } from './random.js'
-import { Signals } from './receive.js'
 import type { Refusal } from './refusal.js'
-import { activeRun, outsideWindow, requestTurn, type Windowed } from './windows.js'
+import { Waits } from './waits.js'
+import { activeRun, Inspection, outsideWindow, requestTurn, type Windowed } from './windows.js'
 
-export type WorkflowFunction = (ctx: WorkflowContext, input: never) => unknown
-
-export interface Waiter {
-  resolve(value: unknown): void
-  reject(error: unknown): void
+/** A workflow or a keyed actor, as an execution runs it. */
+export interface Program {
+  /** Calls the user's function. `state` gives what a keyed actor's has become, if it has changed. */
+  begin(execution: Execution): { returned: unknown; state?: () => Buffer | null }
+  nonRetryable(started: Call): readonly string[]
 }
 
-/** Errors that came from a step. A `TypeError` among them is no bug of the workflow's own. */
-const stepErrors = new WeakSet<object>()
+/** Errors that came from a step, and the event that brought each. */
+const stepErrors = new WeakMap<object, number>()
+const CAUSES_FOLLOWED_MAX = 10
 
-/** A workflow function in progress, fed its run's events one at a time. It can be dropped and rebuilt from them. */
+/** A function in progress, fed its run's events one at a time. It can be dropped and rebuilt from them. */
 export class Execution implements Windowed {
   now = 0
+  runId: string
+  readonly entry: Entry
+  readonly waits = new Waits(this)
   /** The closures of `ctx.step` that are still to be run. */
   closures: Map<number, ActivityFunction> | undefined
+  conditions: Conditions | undefined
   /** The publishes that could not be recorded. */
   refusals: Refusal[] | undefined
   isInTurn = false
 
-  readonly #code: WorkflowFunction
+  readonly #program: Program
   readonly #onTurn: (turn: Turn) => void
-  readonly #waiters = new Map<number, Waiter>()
-  #signals: Signals | undefined
+  #messages: Messages | undefined
   #random: (() => number) | undefined
   #log: Logger | undefined
-  /** How many events it has been through, and how many commands it has issued. */
-  #seq = 0
-  #issued = 0
-  #newCommands: WorkflowCommand[] = []
+  /** How many events it has been through, how many commands it has issued, and the size of the first `#weighed` events. */
+  #seq: number
+  #issued: number
+  #weighed = 0
+  #bytes = 0
+  #hasBegun = false
+  #hasWoken = false
+  #newEvents: (WorkflowCommand | Note)[] = []
   #unsentPublishes = 0
-  #end: { result: Buffer | null; failure: Failure | null } | null = null
+  #nextInput: Buffer | undefined
+  #end: End | null = null
   #fault: Failure | null = null
   #isDropped = false
 
@@ -53,26 +66,47 @@ export class Execution implements Windowed {
     readonly id: string,
     readonly run: Run,
     readonly services: Services,
-    code: WorkflowFunction,
+    program: Program,
     onTurn: (turn: Turn) => void,
   ) {
-    this.#code = code
+    this.entry = run.entry!
+    ;({ seq: this.#seq, commandsBefore: this.#issued, runId: this.runId } = this.entry)
+    this.#program = program
     this.#onTurn = onTurn
   }
 
-  get signals(): Signals {
-    return (this.#signals ??= new Signals())
+  get messages(): Messages {
+    return (this.#messages ??= new Messages(this))
   }
 
   get nextStep(): number {
     return this.#issued + 1
   }
 
+  /** Whether code has been through the event in hand before. */
+  get isReplaying(): boolean {
+    return this.#seq <= this.run.seen
+  }
+
+  /** It has asked to continue as new, and takes no more messages. */
+  get isContinuing(): boolean {
+    return this.#nextInput !== undefined
+  }
+
+  get hasEnded(): boolean {
+    return this.#end !== null
+  }
+
+  get isLong(): boolean {
+    while (this.#weighed < this.#seq) this.#bytes += sizeOfEvent(this.run.events[this.#weighed++]!)
+    return this.#seq >= LIMITS.adviceEvents || this.#bytes >= LIMITS.adviceBytes
+  }
+
   get log(): Logger {
-    const { runId, name } = this.run.started
+    const bindings = { id: this.id, runId: this.run.runId, workflow: this.run.started.name }
     return (this.#log ??= replaySafeLogger(
-      this.services.logger.child({ id: this.id, runId, workflow: name }),
-      () => activeRun() === this && this.#seq <= this.run.seen,
+      this.services.logger.child(bindings),
+      () => activeRun() === this && this.isReplaying,
     ))
   }
 
@@ -89,15 +123,18 @@ export class Execution implements Windowed {
   }
 
   random(): number {
-    return (this.#random ??= seededRandom(`${this.run.started.runId}/${this.#seq}`))()
+    return (this.#random ??= seededRandom(`${this.runId}/${this.#seq}`))()
   }
 
   /** Whether a call on `ctx` counts. If not, it must never settle. */
   mayAct(): boolean {
     const isActive = activeRun() === this
-    if (!isActive && userCode.getStore() instanceof Attempt) {
+    const other = isActive ? undefined : userCode.getStore()
+    if (other instanceof Attempt) {
       throw new TerminalError("A step cannot use its workflow's ctx. Return to the workflow, and make the call there.")
     }
+    if (other instanceof Inspection)
+      throw new ValidationError('A query handler or a validator can only read, and cannot use ctx to act.')
     if (this.#isDropped || this.#end || this.#fault) return false
     if (isActive) return true
     this.#fault = failure('ReplayError', NOT_DURABLE)
@@ -108,26 +145,47 @@ export class Execution implements Windowed {
   issue(command: WorkflowCommand): void {
     const recorded = this.run.commands[this.#issued++]
     if (command.type === 'publishScheduled') this.#unsentPublishes++
-    if (!recorded) this.#newCommands.push(command)
+    if (!recorded) this.#newEvents.push(command)
     else if (!isSameCommand(recorded, command)) this.#fault ??= mismatch(this.id, recorded, command)
   }
 
-  waitFor(step: number, waiter: Waiter): void {
-    this.#waiters.set(step, waiter)
+  note(note: Note): void {
+    this.#newEvents.push(note)
   }
 
-  stopWaitingFor(step: number): void {
-    this.#waiters.delete(step)
+  continueWith(input: Buffer): void {
+    this.#nextInput ??= input
+  }
+
+  /** A `TypeError` that came from a step is no bug of the workflow's own, and any throw fails a keyed actor's call. */
+  isBug(error: unknown): boolean {
+    return (error instanceof TypeError || error instanceof ReferenceError) && !stepErrors.has(error) && !this.entry.call
+  }
+
+  /** Ends with an error that nothing caught. */
+  fail(error: unknown): void {
+    const thrown = toFailure(error, this.services.payloads)
+    if (this.isBug(error)) this.#fault = thrown
+    else
+      this.#end = {
+        type: 'threw',
+        failure: thrown,
+        isTerminal: isTerminal(error, this.#program.nonRetryable(this.run.started)),
+        failedSeq: failedSeqOf(error),
+      }
   }
 
   deliver(): boolean {
     const { events } = this.run
-    while (this.#seq < events.length && !this.#fault && !this.#isDropped) {
-      const event = events[this.#seq++]!
-      this.now = event.at
-      this.#random = undefined
+    while (!this.#fault && !this.#isDropped) {
       try {
-        if (this.#handOver(event)) return true
+        if (this.#hasWoken && this.#comeToRest()) return true
+        if (this.#hasBegun && this.#seq === events.length) return false
+        const event = events[this.#hasBegun ? this.#seq++ : this.#seq - 1]!
+        this.now = event.at
+        this.#random = undefined
+        if ((this.#hasWoken = this.#hasBegun ? this.#handOver(event) : userCode.run(this, () => this.#begin())))
+          return true
       } catch (error) {
         this.#fault = toFailure(error, this.services.payloads)
       }
@@ -138,107 +196,118 @@ export class Execution implements Windowed {
   endTurn(): void {
     this.isInTurn = false
     if (this.#isDropped) return
-    if (!this.#end && this.#waiters.size === 0) this.#fault ??= failure('ReplayError', NOT_DURABLE)
+    if (!this.#end && this.waits.size === 0 && !this.#messages?.isListening)
+      this.#fault ??= failure('ReplayError', NOT_DURABLE)
     if (this.#fault) return this.#onTurn({ blocked: this.#fault })
-    const commands = this.#newCommands
-    this.#newCommands = []
-    this.#onTurn({ blocked: null, commands, end: this.#unsentPublishes === 0 ? this.#end : null })
+    const events = this.#newEvents
+    this.#newEvents = []
+    this.#onTurn({ blocked: null, events, end: this.#unsentPublishes === 0 ? this.#end : null })
   }
 
   onUnhandledRejection(reason: unknown): void {
-    if (this.#isDropped) return
+    if (this.#isDropped || reason instanceof CancelledError) return
     const err = loggable(reason, this.services.payloads)
     this.log.warn({ err }, 'A promise of this workflow was rejected before anything awaited it')
   }
 
+  /** The code has run as far as it can. Gives `true` if that lets more of it run. */
+  #comeToRest(): boolean {
+    const { conditions } = this
+    if (!this.#end && conditions && userCode.run(this, () => conditions.wakeOne())) return true
+    if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput }
+    return (this.#hasWoken = false)
+  }
+
   /** Gives `true` if code has been woken. */
   #handOver(event: Event): boolean {
+    if (isCommand(event)) {
+      if (event.step > this.#issued) this.#fault = mismatch(this.id, event, undefined)
+      return false
+    }
+    if (event.type === 'published') this.#unsentPublishes--
+    if (this.#end) return false
     switch (event.type) {
-      case 'started':
-        userCode.run(this, () => this.#begin(event.input))
-        return true
-      case 'stepScheduled':
-      case 'timerStarted':
-      case 'signalAwaited':
-      case 'signalTaken':
-      case 'waitAbandoned':
-      case 'publishScheduled':
-        if (event.step > this.#issued) this.#fault = mismatch(this.id, event, undefined)
-        return false
       case 'stepCompleted':
       case 'stepFailed':
+      case 'childStarted':
       case 'timerFired':
       case 'published':
         return this.#settle(event)
       case 'signalReceived':
-        return this.#receive(event)
+        return userCode.run(this, () => this.messages.takeSignal(event.name, event.value))
+      case 'callAccepted':
+        return !this.entry.call && userCode.run(this, () => this.messages.takeUpdate(this.#seq, event))
+      case 'cancelRequested':
+        if (this.waits.size === 0) this.fail(toError(event.failure, this.services.payloads))
+        userCode.run(this, () => this.waits.cancelAll(event.failure.message!))
+        return true
+      case 'reset':
+        this.runId = event.runId
+        return false
       default:
         return false
     }
   }
 
-  #begin(input: Buffer): void {
-    const value = this.services.payloads.decode(input) as never
-    let returned: Promise<unknown>
+  #begin(): true {
+    this.#hasBegun = true
+    for (const { name, value } of this.entry.unread) this.messages.line(name).values.push(value)
+    let begun: ReturnType<Program['begin']>
     try {
-      returned = Promise.resolve(this.#code(new Context(this), value))
+      begun = this.#program.begin(this)
     } catch (error) {
-      returned = Promise.reject(error)
+      begun = { returned: Promise.reject(error) }
     }
-    returned.then(
-      (result) => this.#return(result),
-      (error: unknown) => this.#throw(error),
+    Promise.resolve(begun.returned).then(
+      (result) => this.mayAct() && this.#return(result, begun.state),
+      (error: unknown) => this.mayAct() && this.fail(error),
     )
+    return true
   }
 
-  #settle(event: Event<'stepCompleted' | 'stepFailed' | 'timerFired' | 'published'>): boolean {
-    if (event.type === 'published') this.#unsentPublishes--
-    const waiter = this.#waiters.get(event.step)
-    if (!waiter || this.#end) return false
-    this.#waiters.delete(event.step)
+  #settle(event: Event<'stepCompleted' | 'stepFailed' | 'childStarted' | 'timerFired' | 'published'>): boolean {
+    const waiter = this.waits.take(event.step)
+    if (!waiter) return false
     this.closures?.delete(event.step)
     const { payloads } = this.services
-    if (event.type === 'stepCompleted') {
-      waiter.resolve(payloads.decode(event.result))
-    } else if (event.type === 'stepFailed') {
+    const { cancellation } = waiter
+    if (event.type === 'stepFailed') {
       const error = toError(event.failure, payloads)
-      stepErrors.add(error)
-      waiter.reject(error)
+      stepErrors.set(error, this.#seq)
+      if (cancellation && !(error instanceof CancelledError)) cancellation.cause = error
+      waiter.reject(cancellation ?? error)
+    } else if (event.type !== 'stepCompleted') {
+      userCode.run(this, () => waiter.resolve(event.type === 'childStarted' ? event.verdict : undefined))
+    } else if (cancellation) {
+      waiter.reject(Object.assign(cancellation, { result: payloads.decode(event.result) }))
     } else {
-      userCode.run(this, () => waiter.resolve(undefined))
+      waiter.resolve(payloads.decode(event.result))
     }
     return true
   }
 
-  #receive({ name, value }: Event<'signalReceived'>): boolean {
-    if (this.#end) return false
-    const { values, receives } = this.signals.line(name)
-    const [receive] = receives
-    if (receive) userCode.run(this, () => receive.take(value))
-    else values.push(value)
-    return receive !== undefined
-  }
-
-  #return(value: unknown): void {
-    if (!this.mayAct()) return
+  #return(value: unknown, state: (() => Buffer | null) | undefined): void {
     // A publish need not be awaited, so completing would claim that its record went out.
     const ignored = this.refusals?.find((refusal) => !refusal.isAwaited)
-    if (ignored) return this.#throw(ignored.error)
+    if (ignored) return this.fail(ignored.error)
     try {
-      this.#end = {
-        result: this.services.payloads.encode(value, `The result of "${this.run.started.name}"`),
-        failure: null,
-      }
+      const result = this.services.payloads.encode(
+        value,
+        `The result of "${(this.entry.call?.event ?? this.run.started).name}"`,
+      )
+      this.#end = { type: 'returned', result, state: state?.() ?? null }
     } catch (error) {
-      this.#throw(error)
+      this.fail(error)
     }
   }
+}
 
-  #throw(error: unknown): void {
-    if (!this.mayAct()) return
-    const thrown = toFailure(error, this.services.payloads)
-    const isBug = (error instanceof TypeError || error instanceof ReferenceError) && !stepErrors.has(error)
-    if (isBug) this.#fault = thrown
-    else this.#end = { result: null, failure: thrown }
+/** The event that brought `error`, or an error that it names as its cause. */
+function failedSeqOf(error: unknown): number | null {
+  for (let depth = 0; error instanceof Error && depth < CAUSES_FOLLOWED_MAX; depth++) {
+    const seq = stepErrors.get(error)
+    if (seq !== undefined) return seq
+    error = error.cause
   }
+  return null
 }

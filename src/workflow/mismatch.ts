@@ -1,4 +1,5 @@
-import { failure, type Failure, type WorkflowCommand } from '../core/events.js'
+import type { WorkflowCommand } from '../core/events.js'
+import { failure, type Failure } from '../core/values.js'
 
 export const NOT_DURABLE =
   'The workflow awaited something that is not durable, such as fetch, setTimeout, a file or a promise from outside ' +
@@ -27,9 +28,17 @@ function label(command: WorkflowCommand): string {
     case 'signalAwaited':
       return `a wait for signal "${command.name}"`
     case 'signalTaken':
-      return `the receipt of signal "${command.name}"`
-    case 'waitAbandoned':
-      return 'the end of a race with a signal'
+      return `the ${command.rejection ? 'rejection' : 'receipt'} of signal "${command.name}"`
+    case 'conditionAwaited':
+      return 'a wait for a condition'
+    case 'waitEnded':
+      return `the end of the wait in step ${command.wait}`
+    case 'stepCancelled':
+      return `the cancellation of step ${command.target}`
+    case 'childScheduled':
+      return `${command.start.reply === 'result' ? 'call' : 'start'} "${command.name}"`
+    case 'requestSent':
+      return `${command.body.type === 'signal' ? 'signal' : 'request'} "${command.name}" to another run`
     case 'publishScheduled':
       return `a publish to "${command.topic}"`
   }

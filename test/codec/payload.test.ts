@@ -222,7 +222,7 @@ describe('errors', () => {
     const back = small.decodeError(bytes)
     expect(bytes.length).toBeLessThanOrEqual(limit)
     expect(back).toBeInstanceOf(RetryAfterError)
-    expect(fieldsOf(back)).toEqual({ code: 'RETRY_AFTER', retryAt: new Date(1e12), status: 429 })
+    expect(fieldsOf(back)).toEqual({ code: 'RETRY_AFTER', retryAfter: new Date(1e12), status: 429 })
     expect([back.message, back.cause.message]).toEqual([
       expect.stringMatching(/^x+…$/),
       expect.stringMatching(/^語+…$/),

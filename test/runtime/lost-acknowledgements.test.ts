@@ -95,7 +95,7 @@ test('a start whose reply is lost is answered again with its first outcome, acro
     app.start(wait, undefined, { id: 'one' }),
     app.start(wait, undefined, { id: 'one', ifOpen: 'attach' }),
   ])
-  await eventually(async () => (await rig.liveKeys()).filter((key) => key.includes('/Outcome/')).length).toBe(2)
+  await eventually(async () => (await rig.liveKeys()).filter((key) => key.includes('/Outcomes/')).length).toBe(1)
   await first.stop()
   await app.worker({ register: [wait] })
 
@@ -104,7 +104,7 @@ test('a start whose reply is lost is answered again with its first outcome, acro
   expect(refused.reason).toMatchObject({ code: 'ALREADY_STARTED' })
   expect(attached.value).toMatchObject({ created: false, runId: created.value.runId })
   await created.value.describe()
-  await eventually(async () => (await rig.liveKeys()).filter((key) => key.includes('/Outcome/'))).toEqual([])
+  await eventually(async () => (await rig.liveKeys()).filter((key) => key.includes('/Outcomes/'))).toEqual([])
 })
 
 test("a client's batch that lands twice is applied once", async () => {

@@ -44,7 +44,7 @@ test('a record in an earlier schema is read through the schema that its claim ca
 
 test('records that share a buffer, or outgrow it, come back whole', () => {
   const values = [10, 100_000, 50_000, 400_000, 10].map((length) => ({
-    publishes: [{ id: 'x'.repeat(length), generation: length, step: 1 }],
+    publishes: [{ id: 'x'.repeat(length), runId: 'run', step: 1 }],
   }))
   expect(values.map((value) => encodeRecord('Sent', value)).map((bytes) => decodeRecord('Sent', bytes))).toEqual(values)
 })

@@ -3,7 +3,10 @@ import type { PartitionCache, StoredRecord } from '../../store/partition-cache.j
 import type { CommitRecords, Keys } from './commit.js'
 import { parseKey } from './keys.js'
 
-export type CellKind = 'Position' | 'Mark' | 'Outcome' | 'Outgoing' | 'Deferred'
+/** These are named by the partition's counter, and may be large. */
+const NUMBERED = ['Outcomes', 'Outgoing', 'Deferred'] as const
+type NumberedKind = (typeof NUMBERED)[number]
+export type CellKind = 'Position' | 'Mark' | NumberedKind
 
 interface Cell {
   /** The keys that hold a value of it, of which `slots` are those of this claim. */
@@ -12,7 +15,7 @@ interface Cell {
   writes: number
 }
 
-/** The small values of a partition that belong to no actor: its position, marks and outbox. Each has keys of its own. */
+/** The values of a partition that belong to no actor: its position, marks and outbox. Each has keys of its own. */
 export class Cells {
   readonly #cells = new Map<string, Cell>()
   readonly #changed = new Map<string, { kind: CellKind; value: Records[CellKind] }>()
@@ -20,6 +23,8 @@ export class Cells {
   readonly #schemas: readonly string[]
   /** Keys that the next commit makes dead. */
   #dying: string[] = []
+  /** Cells whose last value is in the open commit. */
+  readonly #leaving: string[] = []
 
   constructor(cache: PartitionCache) {
     this.#schemas = cache.progress.schemas
@@ -41,34 +46,78 @@ export class Cells {
     }
   }
 
+  restoreNumbered<Kind extends NumberedKind>(kind: Kind): [number: number, value: Records[Kind]][] {
+    const cells = Array.from(this.restore(kind), ([name, value]): [number, Records[Kind]] => [Number(name), value])
+    return cells.sort(([a], [b]) => a - b)
+  }
+
+  /** Drops the numbered cells that went ahead of a commit that never came, and keeps `position` from adopting them later. */
+  voidUncommitted(position: Records['Position']): void {
+    const committed = position.counter
+    const spans = [...position.voided, { after: committed, through: Infinity }]
+    const inUse = new Set<(typeof spans)[number]>()
+    for (const name of this.#restored.keys()) {
+      const [kind, number] = name.split('/') as [NumberedKind, string]
+      const span =
+        NUMBERED.includes(kind) &&
+        spans.find(({ after, through }) => after < Number(number) && Number(number) <= through)
+      if (!span) continue
+      inUse.add(span)
+      position.counter = Math.max(position.counter, Number(number))
+      this.#restored.delete(name)
+      this.remove(kind, number)
+    }
+    position.voided = [...inUse].map(({ after, through }) => ({ after, through: Math.min(through, position.counter) }))
+  }
+
   /** `value` is read when the commit is sealed. Gives `true` if the open commit did not have this cell yet. */
-  set<Kind extends CellKind>(kind: Kind, name: string, value: Records[Kind]): boolean {
+  set<Kind extends CellKind>(kind: Kind, name: string | number, value: Records[Kind]): boolean {
     const { size } = this.#changed
     return this.#changed.set(`${kind}/${name}`, { kind, value }).size > size
   }
 
-  remove(kind: CellKind, shortName: string): void {
+  /** With `lastValue`, the removal is atomic with the open commit: tombstones follow only later. */
+  remove<Kind extends CellKind>(kind: Kind, shortName: string | number, lastValue?: Records[Kind]): void {
     const name = `${kind}/${shortName}`
-    this.#changed.delete(name)
-    this.#dying.push(...(this.#cells.get(name)?.keys ?? []))
-    this.#cells.delete(name)
+    const cell = this.#cells.get(name)
+    if (cell && lastValue) {
+      this.#changed.set(name, { kind, value: lastValue })
+      this.#leaving.push(name)
+    } else {
+      this.#changed.delete(name)
+      this.#forget(name)
+    }
   }
 
-  /** Adds the changed cells to a commit. Gives the keys that are dead once it is acknowledged. */
-  seal(records: CommitRecords, keys: Keys): string[] {
+  /** Adds the changed cells to a commit, keeping `reserved` bytes free. Gives the keys that are dead once it is acknowledged. */
+  seal(records: CommitRecords, keys: Keys, reserved: number): string[] {
+    const mayLead: [string, Buffer][] = []
     for (const [name, { kind, value }] of this.#changed) {
       let cell = this.#cells.get(name)
+      const isNew = !cell
       if (!cell?.slots) {
-        this.#dying.push(...(cell?.keys ?? []))
+        this.#forget(name)
         this.#cells.set(name, (cell = { keys: [], slots: keys.forCell(name), writes: 0 }))
       }
       const key = cell.slots![cell.writes % 2]!
       if (cell.writes++ < 2) cell.keys.push(key)
-      records.add(key, encodeRecord(kind, value), null)
+      const bytes = encodeRecord(kind, value)
+      if (isNew && kind !== 'Position' && kind !== 'Mark') mayLead.push([key, bytes])
+      else records.add(key, bytes, null)
+    }
+    for (const [key, value] of mayLead) {
+      if (value.length < records.room(reserved)) records.add(key, value, null)
+      else records.leading.push({ key, value, id: null, needs: undefined })
     }
     this.#changed.clear()
+    for (const name of this.#leaving.splice(0)) this.#forget(name)
     const dying = this.#dying
     this.#dying = []
     return dying
+  }
+
+  #forget(name: string): void {
+    this.#dying.push(...(this.#cells.get(name)?.keys ?? []))
+    this.#cells.delete(name)
   }
 }

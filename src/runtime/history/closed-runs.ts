@@ -1,9 +1,10 @@
 import { LRUCache } from 'lru-cache'
 import { decodeRecord, encodeRecord } from '../../codec/records.js'
 import { foldJournal } from '../../core/actor.js'
-import { sizeOfEvent, type Event } from '../../core/events.js'
+import { type Event } from '../../core/events.js'
 import { BATCH_BYTES, pagesOf } from '../../core/pages.js'
 import type { Run } from '../../core/run.js'
+import { sizeOfEvent } from '../../core/sizes.js'
 import { LogError, type LogRecord, type Page, type Place } from '../../log/log.js'
 import type { ClosedEntry } from '../../store/closed-index.js'
 import type { PartitionCache } from '../../store/partition-cache.js'
@@ -13,8 +14,10 @@ const PAGES_KEPT = 2
 
 /** One partition of the closed topic, and the cache's index of it. */
 export class ClosedRuns {
+  #onLoaded!: () => void
   /** Whether the index has every run that left history before this worker's claim. */
   isLoaded = false
+  readonly loaded = new Promise<void>((resolve) => (this.#onLoaded = resolve))
   /** This topic is not fenced, so a copy may land after records that the index has not read. */
   hasGap = false
   readonly #host: Host
@@ -30,14 +33,19 @@ export class ClosedRuns {
     this.#place = { topic: host.queue.topics.closed, partition }
   }
 
-  find(id: string, runId: string | null = null): ClosedEntry | undefined {
-    const entry = this.#cache.closed.find(id, runId)
-    return entry && entry.closedAt + this.#host.retentionMs > Date.now() ? entry : undefined
+  markLoaded(): void {
+    this.isLoaded = true
+    this.#onLoaded()
+  }
+
+  find(id: string, chainId: string | null): ClosedEntry | undefined {
+    const entry = this.#cache.closed.find(id, chainId)
+    return entry && entry.closedAt + this.#host.retentionMs > this.#host.services.clock.now() ? entry : undefined
   }
 
   /** Indexes what the topic has gained. */
   async catchUp(signal: AbortSignal): Promise<void> {
-    const { log, retentionMs } = this.#host
+    const { log, retentionMs, services } = this.#host
     const index = this.#cache.closed
     const { progress } = index
     const { start, end } = await log.bounds(this.#place)
@@ -48,7 +56,7 @@ export class ClosedRuns {
       signal.throwIfAborted()
       for (const { value, offset } of page.records) {
         const closed = value && decodeRecord('ClosedRun', value, this.#cache.progress.schemas)
-        if (closed && closed.closedAt + retentionMs > Date.now()) index.add(closed.id, closed, offset)
+        if (closed && closed.closedAt + retentionMs > services.clock.now()) index.add(closed.id, closed, offset)
       }
       next = page.next
       progress.offset = Math.max(progress.offset, next)
@@ -68,6 +76,7 @@ export class ClosedRuns {
       if (progress.offset === offset) progress.offset += batch.length
       else this.hasGap = true
     }
+    for (const { id, run } of runs) if (run.closed!.status === 'deleted') await this.#erase(id, run.generation)
   }
 
   /** `undefined` if Kafka's retention has removed it. */
@@ -79,6 +88,7 @@ export class ClosedRuns {
     for await (const { key, value } of this.#recordsFrom(offset)) {
       if (!value || !key?.subarray(0, prefix.length).equals(prefix)) continue
       const closed = decodeRecord('ClosedRun', value, this.#cache.progress.schemas)
+      if (closed.id !== id) continue
       for (const [index, event] of closed.events.list.entries()) {
         if (!events[closed.events.firstSeq - 1 + index]) found++
         events[closed.events.firstSeq - 1 + index] = event
@@ -86,6 +96,17 @@ export class ClosedRuns {
       if (found === closed.eventCount) return foldJournal(generation, events) as Run
     }
     return undefined
+  }
+
+  /** Has compaction remove what came before a deletion's marker. */
+  async #erase(id: string, marker: number): Promise<void> {
+    await this.loaded
+    const erased = this.#cache.closed.earlier(id).filter(({ generation }) => generation < marker)
+    const tombstones = erased.flatMap(({ generation, pages }) =>
+      Array.from({ length: pages }, (_, page) => ({ key: keyOf(id, generation, page), value: null })),
+    )
+    for (const batch of pagesOf(tombstones, ({ key }) => 24 + 3 * key.length))
+      await this.#host.log.append(this.#place, batch, { bulk: true })
   }
 
   async *#recordsFrom(offset: number): AsyncGenerator<LogRecord> {
@@ -118,24 +139,32 @@ export class ClosedRuns {
 }
 
 /** The generation keeps a late copy by a deposed owner from replacing a later run. */
-const keyOf = (id: string, generation: number, firstSeq: number | '') => `${id}/${generation}/${firstSeq}`
+const keyOf = (id: string, generation: number, page: number | '') => `${id}/${generation}/${page}`
 
 function* recordsOf(runs: readonly { id: string; run: Run }[]) {
   for (const { id, run } of runs) {
-    const { generation, events, started, bytes } = run
+    const {
+      generation,
+      events,
+      runId,
+      started: { chainId },
+    } = run
     const { status, at: closedAt } = run.closed!
+    const lists = run.bytes <= BATCH_BYTES ? [events] : [...pagesOf(events, sizeOfEvent)]
     let firstSeq = 1
-    for (const list of bytes <= BATCH_BYTES ? [events] : pagesOf(events, sizeOfEvent)) {
+    for (const [page, list] of lists.entries()) {
       const closed = {
         id,
         generation,
-        runId: started.runId,
+        runId,
+        chainId,
         status,
         closedAt,
+        pages: lists.length,
         eventCount: events.length,
         events: { firstSeq, list },
       }
-      yield { key: keyOf(id, generation, firstSeq), value: encodeRecord('ClosedRun', closed), closed }
+      yield { key: keyOf(id, generation, page), value: encodeRecord('ClosedRun', closed), closed }
       firstSeq += list.length
     }
   }

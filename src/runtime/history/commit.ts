@@ -1,5 +1,5 @@
 import { encodeRecord, type Needs } from '../../codec/records.js'
-import { sizeOfEvent } from '../../core/events.js'
+import { sizeOfEvent } from '../../core/sizes.js'
 import { BATCH_BYTES, pagesOf } from '../../core/pages.js'
 import type { NewRecord } from '../../log/log.js'
 import type { PartitionCache } from '../../store/partition-cache.js'

@@ -11,6 +11,8 @@ export class Filing {
   sealed: number
   committed: number
   sealedSeen: number
+  /** Its tombstones are on their way. */
+  isRetired = false
 
   constructor(
     readonly journal: Journal,
@@ -47,16 +49,18 @@ export function readFilings(id: string, records: readonly StoredRecord[], schema
   leftovers.push(...unfinished.keys)
 
   const filings: Filing[] = []
+  const newest = Math.max(...drafts.keys())
   for (const [generation, { keys, chunks }] of [...drafts].sort(([a], [b]) => a - b)) {
-    const events = joinEvents(chunks)
     const last = chunks.at(-1)!
+    const isSuperseded = !last.ended && generation < newest
+    const events = isSuperseded ? undefined : joinEvents(chunks)
     if (events) {
       const journal = foldJournal(generation, events)
       journal.seen = last.seen
       filings.push(new Filing(journal, keys))
     } else {
       // Tombstones go oldest first, and only once a journal has ended and is no longer needed.
-      invariant(last.ended, `the history of "${id}" has a gap`)
+      invariant(last.ended || isSuperseded, `the history of "${id}" has a gap`)
       for (const key of keys) leftovers.push(key)
     }
   }

@@ -20,7 +20,7 @@ export class Graveyard {
 
   /** `onGone` is called once Kafka has the last tombstone. */
   add(id: string | null, keys: readonly string[], onGone?: () => void): void {
-    if (keys.length > 0) this.#graves.push({ id, keys, onGone, buried: 0 })
+    this.#graves.push({ id, keys, onGone, buried: 0 })
   }
 
   /** Adds as many tombstones as fit, and to `after` what is to be called once they are committed. */

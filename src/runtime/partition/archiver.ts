@@ -2,7 +2,7 @@ import { Run } from '../../core/run.js'
 import type { Filing } from '../history/filing.js'
 import { Pump } from '../pump.js'
 import type { Partition } from './partition.js'
-import type { Resident } from './resident.js'
+import { isSuperseded, type Resident } from './resident.js'
 
 // Long enough to copy in bulk. Short enough that a closed run is still young, and cheap, when it is collected.
 const LINGER_MS = 50
@@ -37,11 +37,23 @@ export class Archiver {
   /** Takes a journal whose end Kafka has acknowledged. */
   add(resident: Resident, filing: Filing): void {
     const { journal } = filing
+    if (!(journal instanceof Run)) return this.remove(resident, filing)
     this.#count++
     this.#bytes += journal.bytes
-    if (!(journal instanceof Run)) return this.#remove(resident, filing)
     this.#waiting.push({ id: resident.id, run: journal, resident, filing })
     this.#timer ??= setTimeout(() => this.#pump.kick(), LINGER_MS)
+  }
+
+  /** Tombstones a journal that is no longer needed. */
+  remove(resident: Resident, filing: Filing, onGone?: () => void): void {
+    const { committer, residents } = this.#partition
+    committer.bury(resident.id, filing.keys, () => {
+      onGone?.()
+      resident.forget(filing)
+      residents.dropIfEmpty(resident)
+      // Or every later owner would load it, to look for what has just gone.
+      if (resident.needs.revisit && !isSuperseded(filing) && resident.openRun) committer.noteChange(resident)
+    })
   }
 
   /** Resolves once what is waiting has been copied. */
@@ -63,19 +75,15 @@ export class Archiver {
     try {
       await partition.persist('copy closed runs', () => partition.closed.copy(ended, partition.signal))
       partition.guard(() => {
-        for (const { resident, filing } of ended) this.#remove(resident, filing)
+        for (const { resident, filing } of ended) {
+          this.remove(resident, filing, () => {
+            this.#count--
+            this.#bytes -= filing.journal.bytes
+          })
+        }
       })
     } catch (error) {
       partition.end(error)
     }
-  }
-
-  #remove(resident: Resident, filing: Filing): void {
-    this.#partition.committer.bury(resident.id, filing.keys, () => {
-      this.#count--
-      this.#bytes -= filing.journal.bytes
-      resident.forget(filing)
-      this.#partition.residents.dropIfEmpty(resident)
-    })
   }
 }

@@ -12,7 +12,7 @@ const POLL_MS = 100
 export function arrearsRead(partition: Partition): Promise<void> {
   const giveUpAt = Date.now() + WAIT_MAX_MS
   const read = async () => {
-    if (partition.timers.agenda.first(Date.now())) await signalsRead(partition, giveUpAt)
+    if (partition.timers.agenda.first(partition.host.services.clock.now())) await signalsRead(partition, giveUpAt)
     await partition.inbox.caughtUp()
   }
   return within(WAIT_MAX_MS, read())

@@ -1,6 +1,7 @@
 import type { ActivityFunction } from '../../activity/attempt.js'
 import { isSuspect, startAttempt } from '../../core/attempts.js'
-import type { Activity, Run } from '../../core/run.js'
+import type { Run } from '../../core/run.js'
+import type { Activity } from '../../core/steps.js'
 import { Agenda } from './agenda.js'
 import type { Partition } from './partition.js'
 import type { Resident } from './resident.js'
@@ -44,7 +45,7 @@ export class Backlog {
       }
       const plan = {
         id: resident.id,
-        runId: run.started.runId,
+        runId: run.runId,
         activity,
         policy: registry.policyOf(activity.call),
         run: code,

@@ -1,122 +1,182 @@
-import { endAttempt } from '../../core/attempts.js'
-import { sizeOfCommand, type Command, type EndAttempt, type Sender, type Start } from '../../core/commands.js'
-import { park, start } from '../../core/lifecycle.js'
-import { signal } from '../../core/signals.js'
-import { nextTurn } from '../pump.js'
-import type { Recipient } from '../queue/reply-writer.js'
+import type { Latest } from '../../core/actor.js'
+import { complete, takeReport } from '../../core/attempts.js'
+import { callActor } from '../../core/calls.js'
+import {
+  resultOf,
+  type Answer,
+  type AttemptReport,
+  type Command,
+  type CommandBody,
+  type Control,
+  type Sender,
+  type Start,
+} from '../../core/commands.js'
+import { erase, resetTo, retry, stop } from '../../core/control.js'
+import { takeAnswer } from '../../core/requests.js'
+import { Run } from '../../core/run.js'
+import { receive } from '../../core/signals.js'
+import { park, start } from '../../core/starts.js'
+import { failed, failure, type Caller, type Failure } from '../../core/values.js'
+import { Lines, type Hold, type Request } from './lines.js'
 import type { Partition } from './partition.js'
 import { Resident } from './resident.js'
 
-const DEFERRED_BYTES_MAX = 16_000_000
+const NOT_OURS = failure('CancelledError', 'Cancelled. The run that this had attached to goes on.')
 
-interface Deferral {
-  readonly number: number
-  readonly from: Sender
-  readonly command: Command
-}
-
-/** Decides on commands. While the index of closed runs is loading, those that need it are deferred, in order per id. */
+/** Finds the run that a command is for, and has the core decide on it. */
 export class Commands {
+  readonly lines: Lines
   readonly #partition: Partition
-  #deferred: Deferral[] = []
-  readonly #deferredIds = new Set<string>()
-  #deferredBytes = 0
 
   constructor(partition: Partition) {
     this.#partition = partition
-    const { cells } = partition.committer
-    for (const [name, { number, envelope }] of [...cells.restore('Deferred')].sort(
-      (a, b) => a[1].number - b[1].number,
-    )) {
-      if (number <= partition.position.deferredThrough) cells.remove('Deferred', name)
-      else this.#remember({ number, from: envelope, command: envelope.commands[0]! })
-    }
-  }
-
-  get isBehind(): boolean {
-    return this.#deferredBytes > DEFERRED_BYTES_MAX || (this.#deferred.length > 0 && this.#partition.closed.isLoaded)
+    this.lines = new Lines(partition, (request) => this.#decide(request))
   }
 
   take(from: Sender, command: Command): void {
     const { id, forwardTo, body } = command
-    if (forwardTo) return this.#partition.outbox.send(forwardTo, id, body)
-    if (body.type === 'endAttempt') return this.endAttempt(id, body)
-    if (!this.#mustDefer(command)) return this.#decide(from, command)
-    const number = this.#partition.nextNumber()
-    const envelope = { sender: from.sender, client: from.client, commands: [command] }
-    this.#partition.committer.setCell('Deferred', String(number), { number, envelope }, 1024 + sizeOfCommand(command))
-    this.#remember({ number, from: envelope, command })
+    if (forwardTo) this.#partition.outbox.send(forwardTo, id, body, null)
+    else if (body.type === 'attemptReport' || body.type === 'answer') this.settleStep(id, body)
+    else this.lines.take({ from, command })
   }
 
-  endAttempt(id: string, end: EndAttempt): void {
+  /** These need no order: each names what it is for. */
+  settleStep(id: string, body: AttemptReport | Answer): void {
     const partition = this.#partition
     const resident = partition.residents.find(id)
-    if (!resident?.openRun) return
-    endAttempt(resident.openRun, end, partition.decision())
+    const run = resident?.openRun
+    if (!run) return
+    if (body.type === 'answer') takeAnswer(run, body, partition.decision())
+    else takeReport(run, body, partition.decision())
     partition.decided(resident)
   }
 
-  /** The index has loaded. The inbox waits until this is done. */
-  async takeDeferred(): Promise<void> {
+  #decide(request: Request): Hold | undefined {
     const partition = this.#partition
-    const { committer, position } = partition
-    for (const [index, { number, from, command }] of this.#deferred.entries()) {
-      if (index % 500 === 499) await nextTurn()
-      partition.guard(() => {
-        position.deferredThrough = number
-        committer.cells.remove('Deferred', String(number))
-        void committer.open
-        this.#decide(from, command)
-        committer.endInput()
-      })
-    }
-    this.#deferred = []
-    this.#deferredIds.clear()
-    this.#deferredBytes = 0
-  }
-
-  #remember(deferral: Deferral): void {
-    this.#deferred.push(deferral)
-    this.#deferredIds.add(deferral.command.id)
-    this.#deferredBytes += 500 + sizeOfCommand(deferral.command)
-  }
-
-  #mustDefer({ id, body }: Command): boolean {
-    const { closed, residents } = this.#partition
-    if (closed.isLoaded) return false
-    if (this.#deferredIds.has(id)) return true
-    if (body.type === 'park' || body.type === 'recall' || (body.type === 'start' && body.fresh)) return false
-    const run = residents.find(id)?.run
-    return !run || (body.type === 'read' && body.runId !== null && body.runId !== run.started.runId)
-  }
-
-  #decide(from: Sender, { id, position, body }: Command): void {
-    const partition = this.#partition
-    const to = from.client && { sender: from.sender, replyPartition: from.client.replyPartition }
-    if (body.type === 'read' || body.type === 'recall' || body.type === 'endAttempt') {
-      if (to && body.type === 'read') partition.reads.answer(to, position, id, body)
-      if (to && body.type === 'recall') {
-        partition.reply(to, position, { type: 'accepted', verdict: partition.marks.verdict(from.sender, position) })
-      }
-      return
-    }
+    const { id, body } = request.command
+    const caller = callerOf(request)
+    if (body.type === 'recall') return this.#recall(caller, body.isStart)
     const known = partition.residents.find(id)
+    const found = this.#find(request, known, caller)
+    if (found instanceof Promise) return found
+    if (body.type === 'read') return partition.reads.answer(request, body, caller!, known, found as Run | undefined)
+
     const resident = known ?? new Resident(id)
-    const isFresh = body.type === 'park' || (body.type === 'start' && body.fresh)
-    const archived = isFresh || resident.run ? undefined : partition.closed.find(id)
-    if (body.type === 'start')
-      this.#answerStart(to, position, id, body, start(resident, archived, body, partition.decision()))
-    else if (body.type === 'signal') signal(resident, archived, body, partition.decision())
-    else park(resident, body, partition.decision())
+    const decision = partition.decision()
+    let hold: Hold | undefined
+    if (body.type === 'start') this.#start(resident, found, body, caller)
+    else if (body.type === 'signal')
+      hold = partition.updates.makeRoomForSignal(resident) ?? void receive(resident, found, body, decision)
+    else if (body.type === 'park') park(resident, body, decision)
+    else if (body.type === 'control') this.#control(resident, found, body, caller)
+    else if (body.type === 'complete') this.#answer(caller, complete(id, resident.openRun, body, decision))
+    else if (body.type === 'invoke' && body.actor !== null) callActor(resident, body, caller!, decision)
+    else if (body.type === 'invoke') hold = partition.updates.admit(request, body, caller!, resident, found)
+    if (hold) return hold
     if (!known && resident.journals.length > 0) partition.residents.keep(resident)
     partition.decided(resident)
+    return undefined
   }
 
-  #answerStart(to: Recipient | null, position: number, id: string, request: Start, verdict: ReturnType<typeof start>) {
-    if (!to || request.reply === 'none') return
+  /** A promise says that the answer is not at hand yet. */
+  #find(request: Request, known: Resident | undefined, caller: Caller | null): Latest | Promise<unknown> {
+    const { id, body } = request.command
+    const chainId = body.type === 'read' || (body.type === 'control' && isStop(body)) ? body.chainId : null
+    for (let index = (known?.journals.length ?? 0) - 1; index >= 0; index--) {
+      const run = known!.journals[index]
+      if (!(run instanceof Run)) continue
+      if (run.closed?.status === 'deleted') return undefined
+      if (chainId === null || run.started.chainId === chainId) return run
+    }
+    const need = needOf(body, caller)
+    if (need === 'nothing') return undefined
+    const { closed, signal } = this.#partition
+    if (!closed.isLoaded) return closed.loaded
+    const entry = closed.find(id, chainId)
+    if (!entry || need === 'summary') return entry
+    if (request.fetched?.generation === entry.generation) return request.fetched.run
+    const fetching = this.#partition.persist('read a closed run', () => closed.read(id, entry))
+    return fetching.then((run) => signal.aborted || (request.fetched = { generation: entry.generation, run }))
+  }
+
+  #recall(caller: Caller | null, isStart: boolean): undefined {
+    if (caller?.type !== 'clientRef') return
+    // A start that created its run leaves no outcome. Anything else without one is still under way.
+    const outcome = this.#partition.marks.outcome(caller) ?? (isStart && ({ type: 'accepted', verdict: null } as const))
+    if (outcome) this.#partition.reply(caller, outcome)
+  }
+
+  #start(resident: Resident, latest: Latest, request: Start, caller: Caller | null): void {
     const partition = this.#partition
-    if (verdict) partition.marks.keepVerdict(to.sender, position, verdict)
-    if (verdict || request.reply === 'started') partition.reply(to, position, { type: 'accepted', verdict })
-    else partition.reads.waitForResult(to, position, id, request.runId)
+    const verdict = start(resident, latest, request, partition.decision())
+    if (!caller || request.reply === 'none') return
+    const accepted = { type: 'accepted', verdict } as const
+    if (verdict && (verdict.failure || caller.type === 'clientRef' || request.reply === 'started'))
+      partition.answer(caller, accepted)
+    else if (request.reply === 'started') partition.reply(caller, accepted)
+    else partition.reads.awaitResult(caller, resident.id, verdict ? (latest as Run) : resident.run!)
+  }
+
+  #control(resident: Resident, latest: Latest, request: Control, caller: Caller | null): void {
+    const partition = this.#partition
+    const { action, chainId, seq } = request
+    const decision = partition.decision()
+    const isOpen = latest !== undefined && latest === resident.openRun
+    if (isOpen && isStop(request)) stop(resident, request, decision)
+    if (action === 'cancelChild') return isOpen ? undefined : this.#answer(caller, NOT_OURS)
+    if (!latest) return this.#answer(caller, partition.reads.notFound(resident.id))
+    if (isStop(request)) return this.#answer(caller, null)
+    if (chainId !== null && chainId !== (latest instanceof Run ? latest.started.chainId : latest.chainId)) {
+      return this.#answer(
+        caller,
+        failure('ValidationError', `The id "${resident.id}" has a later run now. Use app.handle(id) to reach that.`),
+      )
+    }
+    if (action === 'retry') resident.stuckAt = undefined
+    const refusal =
+      action === 'delete'
+        ? erase(resident, decision)
+        : action === 'retry'
+          ? retry(resident, latest as Run, decision)
+          : resetTo(resident, latest as Run, seq, decision)
+    this.#answer(caller, refusal)
+  }
+
+  #answer(caller: Caller | null, refusal: Failure | null): void {
+    const { payloads } = this.#partition.host.services
+    if (caller)
+      this.#partition.answer(
+        caller,
+        resultOf(refusal ? failed(refusal) : { result: payloads.encode(undefined, ''), failure: null }),
+      )
+  }
+}
+
+const isStop = ({ action }: Control) => action !== 'retry' && action !== 'reset' && action !== 'delete'
+
+function callerOf({ from: { sender, client }, command: { position, replyTo } }: Request): Caller | null {
+  if (client) return { type: 'clientRef', sender, replyPartition: client.replyPartition, position }
+  return replyTo && { ...replyTo, type: 'stepRef' }
+}
+
+/** What a decision needs to know of a run that has left history. */
+function needOf(body: CommandBody, caller: Caller | null): 'nothing' | 'summary' | 'events' {
+  switch (body.type) {
+    case 'start': {
+      if (body.fresh) return 'nothing'
+      const mayNeedResult = caller?.type === 'stepRef' && body.ifClosed.startsWith('attach')
+      return mayNeedResult || body.signal?.dedupe ? 'events' : 'summary'
+    }
+    case 'signal':
+      return body.dedupe ? 'events' : 'summary'
+    case 'invoke':
+      return body.actor !== null ? 'nothing' : body.dedupe ? 'events' : 'summary'
+    case 'control':
+      if (body.action === 'retry' || body.action === 'reset') return 'events'
+      return caller && body.action !== 'cancelChild' ? 'summary' : 'nothing'
+    case 'read':
+      return 'events'
+    default:
+      return 'nothing'
   }
 }

@@ -1,15 +1,15 @@
 import type { Needs } from '../../codec/records.js'
-import type { Command, Reply } from '../../core/commands.js'
+import type { Command, ReplyBody } from '../../core/commands.js'
+import type { ClientRef } from '../../core/values.js'
 import { Appender } from '../history/appender.js'
 import { Cells } from '../history/cells.js'
 import { CommitRecords, fileInCache, Keys, RECORD_OVERHEAD } from '../history/commit.js'
 import type { Filing } from '../history/filing.js'
 import { Graveyard } from '../history/graveyard.js'
 import type { Claim } from '../history/replica.js'
-import type { Recipient } from '../queue/reply-writer.js'
 import type { Lease } from '../worker/slots.js'
 import type { Partition } from './partition.js'
-import type { Resident } from './resident.js'
+import { isSuperseded, type Resident } from './resident.js'
 
 // Past this size a commit is sealed as soon as the input in hand is done.
 const SEAL_BYTES = 400_000
@@ -23,8 +23,10 @@ export class Commit {
   readonly attempts: Lease[] = []
   /** The outcomes of this worker's attempts. If the commit fails, the next owner must hear of them. */
   readonly endings: Command[] = []
-  readonly replies: { to: Recipient; reply: Reply }[] = []
+  readonly replies: { to: ClientRef; body: ReplyBody }[] = []
   readonly after: (() => void)[] = []
+
+  constructor(readonly number: number) {}
 }
 
 /** Group commit: one commit is in flight, and the next leaves as soon as it returns. */
@@ -38,6 +40,8 @@ export class Committer {
   /** The first of these is in flight, if `#isSending`. */
   readonly #sealed: Commit[] = []
   #isSending = false
+  #count = 0
+  hasCommitted = false
 
   constructor(partition: Partition, claim: Claim) {
     const { host, cache, number } = partition
@@ -51,7 +55,7 @@ export class Committer {
   get open(): Commit {
     if (this.#open) return this.#open
     this.#partition.host.wake(this.#partition)
-    return (this.#open = new Commit())
+    return (this.#open = new Commit(++this.#count))
   }
 
   get isBehind(): boolean {
@@ -82,10 +86,16 @@ export class Committer {
     if (this.cells.set(kind, name, value)) open.bytes += RECORD_OVERHEAD + bytes
   }
 
+  removeCell(...cell: Parameters<Cells['remove']>): void {
+    this.cells.remove(...cell)
+    this.open.bytes += RECORD_OVERHEAD
+  }
+
   /** Removes keys that an acknowledged commit has made dead. */
   bury(id: string | null, keys: readonly string[], onGone?: () => void): void {
+    if (keys.length === 0) return onGone?.()
     this.#graveyard.add(id, keys, onGone)
-    if (keys.length > 0) void this.open
+    void this.open
   }
 
   /** Call between inputs: only there may a commit be cut. */
@@ -110,13 +120,13 @@ export class Committer {
     const { records, after } = commit
     const position = { ...partition.position }
     this.cells.set('Position', '', position)
-    const dying = this.cells.seal(records, this.#keys)
+    let reserved = 0
+    for (const resident of commit.residents) reserved += overheadOf(resident)
+    const dying = this.cells.seal(records, this.#keys, reserved)
     after.push(() => {
       partition.committed = position
       this.bury(null, dying)
     })
-    let reserved = 0
-    for (const resident of commit.residents) reserved += overheadOf(resident)
     for (const resident of commit.residents) {
       this.#sealResident(commit, resident, reserved)
       reserved -= overheadOf(resident)
@@ -128,6 +138,11 @@ export class Committer {
   #sealResident(commit: Commit, resident: Resident, reserved: number): void {
     const needs = resident.currentNeeds(this.#partition.host.registry)
     for (const filing of resident.filings) {
+      if (isSuperseded(filing)) {
+        if (!filing.isRetired) commit.after.push(() => this.#partition.archiver.remove(resident, filing))
+        filing.isRetired = true
+        continue
+      }
       const { events, seen, ended } = filing.journal
       const isNew = filing.sealed < events.length || filing.sealedSeen !== seen
       if (!isNew && (ended || isSame(needs, resident.needs))) continue
@@ -151,6 +166,7 @@ export class Committer {
     }
     partition.cache.progress.caughtUpAt = beganAt
     this.#sealed.shift()
+    this.hasCommitted = true
     this.#isSending = false
     for (const resident of commit.residents) resident.commitsPending--
     partition.act(commit)
@@ -159,7 +175,7 @@ export class Committer {
   }
 }
 
-// Room for two chunks with no events: a start may end one journal and begin another.
-const overheadOf = (resident: Resident) => 2 * (RECORD_OVERHEAD + resident.id.length * 3)
+// Room for a chunk with no events for each journal.
+const overheadOf = (resident: Resident) => resident.journals.length * (RECORD_OVERHEAD + resident.id.length * 3)
 
 const isSame = (a: Needs, b: Needs) => a.wakeAt === b.wakeAt && a.ticket === b.ticket && a.revisit === b.revisit

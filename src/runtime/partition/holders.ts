@@ -1,4 +1,4 @@
-import { loseAttempt } from '../../core/attempts.js'
+import { loseAttempt, STEP_CANCELLED } from '../../core/attempts.js'
 import type { Partition } from './partition.js'
 import type { Resident } from './resident.js'
 
@@ -14,6 +14,10 @@ export class Holders {
   }
 
   watch(resident: Resident): void {
+    // The last owner may not have come to pass a cancellation on.
+    for (const { state, attempt, isCancelled } of resident.openRun!.activities()) {
+      if (state === 'running' && isCancelled) this.#partition.host.slots.abort(attempt!, STEP_CANCELLED, true)
+    }
     this.#watched.add(resident)
     this.check()
   }
@@ -45,9 +49,9 @@ export class Holders {
         this.#watched.delete(resident)
         continue
       }
-      for (const pending of run.pending.values()) {
-        if (pending.kind !== 'activity' || !pending.attempt || members.has(pending.attempt.holder)) continue
-        loseAttempt(run, pending, partition.decision())
+      for (const activity of run.activities()) {
+        if (activity.state !== 'running' || members.has(activity.attempt!.holder)) continue
+        loseAttempt(run, activity, partition.decision())
         partition.decided(resident)
         partition.committer.endInput()
       }

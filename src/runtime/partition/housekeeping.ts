@@ -26,8 +26,7 @@ export class Housekeeping {
     partition.inBackground('revisit runs', () => this.#revisit())
     partition.inBackground('load closed runs', async () => {
       await this.#indexClosed()
-      partition.closed.isLoaded = true
-      await partition.commands.takeDeferred()
+      partition.closed.markLoaded()
       this.cacheChanged()
     })
     partition.inBackground('tidy up', async () => {
@@ -87,7 +86,8 @@ export class Housekeeping {
   async #tidy(): Promise<void> {
     const partition = this.#partition
     const { inbox, publisher, committer, committed } = partition
-    partition.marks.forgetSilentClients(inbox.time)
+    partition.marks.forgetSilentClients()
+    partition.residents.dropIdle()
     partition.reads.forgetSilentWaiters()
     if (committer.isOverdue) void committer.open
     await this.#trim(inbox.place, committed.inboxOffset)
@@ -115,7 +115,7 @@ export class Housekeeping {
   async #sweepClosed(): Promise<void> {
     const partition = this.#partition
     const { cache, host } = partition
-    const now = Date.now()
+    const now = host.services.clock.now()
     if (now - cache.closed.progress.sweptAt < host.retentionMs / 10) return
     let next: string | undefined
     while (!partition.hasEnded && (next = await cache.closed.sweep(now - host.retentionMs, next))) await pause(10)

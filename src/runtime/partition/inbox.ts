@@ -1,7 +1,7 @@
 import { decodeRecord, FORMAT_VERSION } from '../../codec/records.js'
 import type { Envelope } from '../../core/commands.js'
 import { ConfigError } from '../../core/errors.js'
-import { failure } from '../../core/events.js'
+import { failure } from '../../core/values.js'
 import { LogError, type LogRecord, type Page, type Place, type Subscription } from '../../log/log.js'
 import { nextTurn, pause } from '../pump.js'
 import { INBOX_KEY_PREFIX } from '../queue/inbox-writer.js'
@@ -75,9 +75,9 @@ export class Inbox {
     for (const command of envelope?.commands ?? []) {
       // A commit may be cut inside an envelope: a restore then reads it again, and the marks drop its first part.
       const { type } = command.body
-      const isHarmlessTwice = type === 'read' || type === 'recall' || type === 'endAttempt'
-      if (isHarmlessTwice || marks.take(envelope!, command.position, record.timestamp))
-        commands.take(envelope!, command)
+      const isHarmlessTwice = (type === 'read' && !command.replyTo) || type === 'recall' || type === 'attemptReport'
+      if (type === 'recall') marks.touch(envelope!)
+      if (isHarmlessTwice || marks.take(envelope!, command.position)) commands.take(envelope!, command)
       committer.endInput()
     }
     position.inboxOffset = record.offset + 1
@@ -102,6 +102,7 @@ export class Inbox {
         host.queue.address,
         id,
         parkRecord('inbox', record, source, failure('ValidationError', why), host.services),
+        null,
       )
       position.inboxOffset = record.offset + 1
       this.#partition.committer.endInput()

@@ -1,5 +1,7 @@
 import type { Records } from '../../codec/records.js'
-import { sizeOfCommand, type CommandBody, type QueueAddress } from '../../core/commands.js'
+import { type CommandBody } from '../../core/commands.js'
+import { sizeOfCommand } from '../../core/sizes.js'
+import type { QueueAddress, StepRef } from '../../core/values.js'
 import { InboxWriter } from '../queue/inbox-writer.js'
 import type { Partition } from './partition.js'
 
@@ -17,19 +19,22 @@ export class Outbox {
 
   constructor(partition: Partition) {
     this.#partition = partition
-    const left = Array.from(partition.committer.cells.restore('Outgoing'), ([, outgoing]) => outgoing)
-    for (const outgoing of left.sort((a, b) => a.command.position - b.command.position)) this.#deliver(outgoing)
+    for (const [, outgoing] of partition.committer.cells.restoreNumbered('Outgoing')) this.#deliver(outgoing)
   }
 
   get isBehind(): boolean {
     return this.#bytes > BYTES_MAX
   }
 
-  send(to: QueueAddress, id: string, body: CommandBody): void {
+  get isEmpty(): boolean {
+    return this.#bytes === 0
+  }
+
+  send(to: QueueAddress, id: string, body: CommandBody, replyTo: StepRef | null): void {
     const { committer } = this.#partition
-    const command = { position: this.#partition.nextNumber(), id, forwardTo: null, body }
+    const command = { position: this.#partition.nextNumber(), id, forwardTo: null, replyTo, body }
     const outgoing = { to, command }
-    committer.setCell('Outgoing', String(command.position), outgoing, 200 + sizeOfCommand(command))
+    committer.setCell('Outgoing', command.position, outgoing, 200 + sizeOfCommand(command))
     committer.open.after.push(() => this.#deliver(outgoing))
   }
 
@@ -41,8 +46,7 @@ export class Outbox {
       onSent: () =>
         partition.guard(() => {
           this.#bytes -= bytes
-          partition.committer.cells.remove('Outgoing', String(command.position))
-          void partition.committer.open
+          partition.committer.removeCell('Outgoing', command.position)
         }),
       onFailed: (error: unknown) => partition.end(error),
     }
@@ -62,7 +66,7 @@ export class Outbox {
     const header = { sender: `outbox/${queue.topicIds.history}/${partition.number}`, client: null }
     const onError = (err: unknown) =>
       partition.logger.warn({ err, to }, 'The outbox cannot reach a queue; it will try again')
-    const destination = await partition.persist('reach a queue', () => directory.queue(to))
+    const destination = await partition.persist('reach a queue', () => directory.destination(to))
     return new InboxWriter(log, destination, { header: () => header, retry: { signal: partition.signal, onError } })
   }
 }

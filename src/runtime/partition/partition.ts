@@ -1,17 +1,18 @@
+import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import type { Logger } from 'pino'
 import type { Records } from '../../codec/records.js'
 import type { Decision, Effect } from '../../core/actor.js'
-import type { Command, EndAttempt, ReplyBody } from '../../core/commands.js'
+import type { Accepted, AttemptReport, Command, ReplyBody, Result } from '../../core/commands.js'
 import { ConfigError } from '../../core/errors.js'
-import { identify } from '../../core/lifecycle.js'
+import { identify } from '../../core/starts.js'
+import type { Caller } from '../../core/values.js'
 import { LogError } from '../../log/log.js'
 import type { PartitionCache } from '../../store/partition-cache.js'
 import { turnsWaiting } from '../../workflow/windows.js'
 import type { ClosedRuns } from '../history/closed-runs.js'
 import type { Claim } from '../history/replica.js'
 import { backoffMs, pause } from '../pump.js'
-import type { Recipient } from '../queue/reply-writer.js'
 import type { Host } from '../worker/host.js'
 import { Archiver } from './archiver.js'
 import { arrearsRead } from './arrears.js'
@@ -25,10 +26,11 @@ import { Marks } from './marks.js'
 import { Outbox } from './outbox.js'
 import { Publisher } from './publisher.js'
 import { Reads } from './reads.js'
-import type { Resident } from './resident.js'
+import { isSuperseded, type Resident } from './resident.js'
 import { Residents } from './residents.js'
 import { Timers } from './timers.js'
 import { Turns } from './turns.js'
+import { Updates } from './updates.js'
 
 const TURNS_WAITING_MAX = 2000
 const CACHE_PRESSURE_MAX = 2
@@ -53,13 +55,14 @@ export class Partition {
   readonly marks: Marks
   readonly commands: Commands
   readonly reads: Reads
+  readonly updates: Updates
   readonly turns: Turns
   readonly timers: Timers
   readonly backlog: Backlog
   readonly holders: Holders
   readonly outbox: Outbox
   readonly publisher: Publisher
-  readonly #archiver: Archiver
+  readonly archiver: Archiver
   readonly #housekeeping: Housekeeping
   readonly #decision: Decision & { now: number }
   readonly #lifetime = new AbortController()
@@ -76,22 +79,33 @@ export class Partition {
     this.ended = new Promise((resolve) => (this.#onEnded = resolve))
     setMaxListeners(0, this.signal)
     const { registry: catalog, build, signalHoldMs } = host
-    this.#decision = { now: 0, catalog, build, signalHoldMs, effects: [], nextNumber: () => this.nextNumber() }
+    this.#decision = {
+      now: 0,
+      address: host.queue.address,
+      catalog,
+      build,
+      signalHoldMs,
+      effects: [],
+      nextNumber: () => this.nextNumber(),
+      nextRunId: () => randomUUID(),
+    }
     this.committer = new Committer(this, claim)
     this.position = this.#restorePosition()
+    this.committer.cells.voidUncommitted(this.position)
     this.committed = { ...this.position }
     this.residents = new Residents(this)
     this.inbox = new Inbox(this)
-    this.marks = new Marks(this.committer)
+    this.marks = new Marks(this)
     this.commands = new Commands(this)
     this.reads = new Reads(this)
+    this.updates = new Updates(this)
     this.turns = new Turns(this)
     this.timers = new Timers(this)
     this.backlog = new Backlog(this)
     this.holders = new Holders(this)
     this.outbox = new Outbox(this)
     this.publisher = new Publisher(this)
-    this.#archiver = new Archiver(this)
+    this.archiver = new Archiver(this)
     this.#housekeeping = new Housekeeping(this)
   }
 
@@ -103,15 +117,16 @@ export class Partition {
   get isBehind(): boolean {
     return (
       this.committer.isBehind ||
-      this.#archiver.isBehind ||
+      this.archiver.isBehind ||
       this.outbox.isBehind ||
-      this.commands.isBehind ||
+      this.commands.lines.isBehind ||
       Math.max(this.cache.pressure, this.cache.closed.pressure / 4) > CACHE_PRESSURE_MAX ||
       turnsWaiting() > TURNS_WAITING_MAX
     )
   }
 
   start(): void {
+    this.commands.lines.restore()
     this.inbox.start()
     this.inBackground('start timers', () => arrearsRead(this).then(() => this.timers.start()))
     this.#housekeeping.start()
@@ -124,14 +139,15 @@ export class Partition {
 
   /** What the core needs to decide on one input. */
   decision(): Decision {
-    this.#decision.now = Date.now()
+    this.#decision.now = this.host.services.clock.now()
     return this.#decision
   }
 
   /** Follows up a decision about `resident`. */
   decided(resident: Resident): void {
     const { effects } = this.#decision
-    while (effects.length > 0) this.#follow(resident, effects.shift()!)
+    if (effects.length > 0) for (const effect of effects.splice(0)) this.#follow(resident, effect)
+    resident.announceChange()
     if (resident.journals.length === 0) return
     this.committer.noteChange(resident)
     this.turns.update(resident)
@@ -140,7 +156,7 @@ export class Partition {
 
   /** Picks up an actor that has just been loaded where its history leaves off. */
   resume(resident: Resident): void {
-    for (const filing of resident.filings) if (filing.journal.ended) this.#archiver.add(resident, filing)
+    for (const filing of resident.filings) if (filing.journal.ended) this.archiver.add(resident, filing)
     const run = resident.openRun
     if (run?.kind === 'unknown') identify(run, this.decision())
     if (run && run.runningAttempts > 0) this.holders.watch(resident)
@@ -154,26 +170,39 @@ export class Partition {
     this.#housekeeping.cacheChanged()
   }
 
-  /** Takes the outcome of an attempt of this worker's. */
-  endAttempt(command: Command & { body: EndAttempt }): void {
+  /** Takes a report on an attempt of this worker's. */
+  report(command: Command & { body: AttemptReport }): void {
     this.committer.open.endings.push(command)
     this.guard(() => {
-      this.commands.endAttempt(command.id, command.body)
+      this.commands.settleStep(command.id, command.body)
       this.committer.endInput()
     })
   }
 
   /** Even the answer to a read waits for a commit: that is how a deposed owner finds out. */
-  reply(to: Recipient, position: number, body: ReplyBody): void {
-    this.committer.open.replies.push({ to, reply: { position, body } })
+  reply(to: Caller, body: ReplyBody): void {
+    if (to.type === 'clientRef') return void this.committer.open.replies.push({ to, body })
+    const {
+      result = null,
+      failure = null,
+      verdict = null,
+    } = body as Partial<Omit<Accepted, 'type'> & Omit<Result, 'type'>>
+    this.outbox.send(to.to, to.id, { type: 'answer', runId: to.runId, step: to.step, result, failure, verdict }, null)
+  }
+
+  /** The same, for the outcome of a command that must not be applied twice: a client can ask for it again. */
+  answer(to: Caller, body: Accepted | Result): void {
+    if (to.type === 'clientRef') this.marks.keep(to, body)
+    this.reply(to, body)
   }
 
   /** Kafka has `commit`. */
   act(commit: Commit): void {
-    for (const { to, reply } of commit.replies) this.host.replies.send(to, reply)
+    for (const { to, body } of commit.replies) this.host.replies.send(to, body)
     for (const { resident, filing, count } of commit.filed) {
       filing.committed = count
-      if (filing.journal.ended && count === filing.journal.events.length) this.#archiver.add(resident, filing)
+      if (isSuperseded(filing)) continue
+      if (filing.journal.ended && count === filing.journal.events.length) this.archiver.add(resident, filing)
       else if (resident.openRun?.unsentPublishes) this.publisher.offer(resident.id)
     }
     for (const action of commit.after) action()
@@ -231,7 +260,7 @@ export class Partition {
     this.inbox.stop()
     await this.publisher.idle()
     await this.commit()
-    await this.#archiver.flush()
+    await this.archiver.flush()
     while (this.committer.unacknowledged.length > 0) await this.commit()
   }
 
@@ -240,7 +269,7 @@ export class Partition {
     this.hasEnded = true
     this.isTakingInput = false
     this.#lifetime.abort(new Error('The partition has been given up.'))
-    for (const part of [this.inbox, this.timers, this.publisher, this.#archiver, this.#housekeeping]) part.stop()
+    for (const part of [this.inbox, this.timers, this.publisher, this.archiver, this.#housekeeping]) part.stop()
     for (const resident of this.residents) resident.execution?.drop()
     this.host.slots.onPartitionEnded(this, this.committer.unacknowledged)
     this.#onEnded(reason)
@@ -251,17 +280,22 @@ export class Partition {
       case 'runClosed':
         return this.reads.onClosed(resident.id, effect.run)
       case 'abortAttempt':
-        return void this.committer.open.after.push(() => this.host.slots.abort(effect.attempt, effect.reason))
+        return void this.committer.open.after.push(() =>
+          this.host.slots.abort(effect.attempt, effect.reason, effect.awaitsStop),
+        )
+      case 'answer':
+        return this.answer(effect.caller, effect.body)
       case 'send':
-        this.logger.warn({ id: effect.id, reason: effect.body.failure.message }, 'A signal or record is parked')
-        return this.outbox.send(this.host.queue.address, effect.id, effect.body)
+        if (effect.body.type === 'park')
+          this.logger.warn({ id: effect.id, reason: effect.body.failure.message }, 'A signal or record is parked')
+        return this.outbox.send(effect.to, effect.id, effect.body, effect.replyTo)
     }
   }
 
   #restorePosition(): Records['Position'] {
     const { topics, topicIds } = this.host.queue
     const [stored] = this.committer.cells.restore('Position')
-    if (!stored) return { inboxId: topicIds.inbox, inboxOffset: 0, sentOffset: 0, counter: 0, deferredThrough: 0 }
+    if (!stored) return { inboxId: topicIds.inbox, inboxOffset: 0, sentOffset: 0, counter: 0, voided: [] }
     if (stored[1].inboxId === topicIds.inbox) return stored[1]
     throw new ConfigError(
       `${topics.history} belongs to an earlier ${topics.inbox}. Restore that topic, or use a new queue.`,

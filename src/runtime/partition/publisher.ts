@@ -1,8 +1,9 @@
 import { decodeRecord, encodeRecord, type Records } from '../../codec/records.js'
-import { failure, sizeOfMessage, sizeOfText, type Failure, type Message } from '../../core/events.js'
 import { pagesOf } from '../../core/pages.js'
 import { partitionFor } from '../../core/partitioning.js'
-import type { Publish } from '../../core/run.js'
+import { sizeOfMessage, sizeOfText } from '../../core/sizes.js'
+import type { Publish } from '../../core/steps.js'
+import { failure, type Failure, type Message } from '../../core/values.js'
 import { endPublish } from '../../core/turns.js'
 import { LogError, type Batch, type Place, type Writer } from '../../log/log.js'
 import { backoffMs, pause, Pump } from '../pump.js'
@@ -92,10 +93,11 @@ export class Publisher {
       const publishes = run ? [...run.pending.values()].filter(isSendable) : []
       if (publishes.length === 0) this.#ready.delete(id)
       for (const {
+        runId,
         event: { step, topic, message },
       } of publishes) {
         if (outgoing.length >= this.#recordsMax || bytes > TRANSACTION_BYTES) return outgoing
-        outgoing.push({ id, generation: run!.generation, step, topic, message })
+        outgoing.push({ id, runId, step, topic, message })
         bytes += sizeOfMessage(message)
       }
     }
@@ -138,7 +140,7 @@ export class Publisher {
 
   async #transact(writer: Writer, outgoing: Outgoing[], batches: Batch[]): Promise<void> {
     const notes = Array.from(
-      pagesOf(outgoing, ({ id }) => 24 + sizeOfText(id)),
+      pagesOf(outgoing, ({ id }) => 64 + sizeOfText(id)),
       (publishes) => ({
         place: this.sentPlace,
         records: [{ key: null, value: encodeRecord('Sent', { publishes }) }],
@@ -201,12 +203,12 @@ export class Publisher {
     this.#partition.position.sentOffset = noteOffset + 1
   }
 
-  #decide({ id, generation, step }: Ref, refusal: Failure | null): void {
+  #decide({ id, runId, step }: Ref, refusal: Failure | null): void {
     const partition = this.#partition
     partition.guard(() => {
       const resident = partition.residents.find(id)
-      if (resident?.openRun?.generation !== generation) return
-      endPublish(resident.openRun, step, refusal, partition.decision())
+      if (!resident?.openRun) return
+      endPublish(resident.openRun, runId, step, refusal, partition.decision())
       partition.decided(resident)
       partition.committer.endInput()
     })

@@ -1,23 +1,26 @@
-import type { Read, ReplyBody } from '../../core/commands.js'
+import { resultOf, type Read, type ReplyBody } from '../../core/commands.js'
 import { describe } from '../../core/describe.js'
-import { failure, sizeOfEvent } from '../../core/events.js'
 import { pagesOf } from '../../core/pages.js'
-import { Run } from '../../core/run.js'
-import type { Recipient } from '../queue/reply-writer.js'
+import type { Run } from '../../core/run.js'
+import { sizeOfEvent } from '../../core/sizes.js'
+import { failed, failure, type Caller, type ClientRef, type Failure, type Outcome } from '../../core/values.js'
+import type { Execution } from '../../workflow/execution.js'
+import { answerQuery } from '../../workflow/inspection.js'
+import type { Hold, Request } from './lines.js'
 import type { Partition } from './partition.js'
+import type { Resident } from './resident.js'
 
 // A client that still waits asks again far more often than this.
 const WAITER_SILENCE_MS = 3 * 60_000
 const HISTORY_PAGE_BYTES = 500_000
 
 interface Waiter {
-  readonly to: Recipient
-  readonly position: number
-  readonly runId: string
+  readonly client: ClientRef & Caller
+  readonly chainId: string
   askedAt: number
 }
 
-/** Answers questions about runs. Those who wait for a result are known only in memory. */
+/** Answers questions about runs. Clients that wait for a result are known only in memory. */
 export class Reads {
   readonly #partition: Partition
   readonly #waiters = new Map<string, Waiter[]>()
@@ -26,41 +29,71 @@ export class Reads {
     this.#partition = partition
   }
 
-  answer(to: Recipient, position: number, id: string, read: Read): void {
+  answer(
+    request: Request,
+    read: Read,
+    caller: Caller,
+    resident: Resident | undefined,
+    run: Run | undefined,
+  ): Hold | undefined {
     const partition = this.#partition
-    const resident = partition.residents.find(id)
-    const run =
-      read.runId === null
-        ? resident?.run
-        : resident?.journals.find((each): each is Run => each instanceof Run && each.started.runId === read.runId)
-    if (run && !run.closed && read.what === 'result') return this.waitForResult(to, position, id, run.started.runId)
-    const entry = run ? undefined : partition.closed.find(id, read.runId)
-    if (!entry) return partition.reply(to, position, this.#bodyFor(id, run, read))
-    partition.closed.read(id, entry).then(
-      (archived) => partition.guard(() => partition.reply(to, position, this.#bodyFor(id, archived, read))),
-      (error: unknown) =>
-        partition.logger.warn({ id, err: error }, 'A closed run could not be read; the client will ask again'),
+    const { id } = request.command
+    if (!run) {
+      partition.reply(caller, resultOf(failed(this.notFound(id))))
+    } else if (read.what === 'result') {
+      this.awaitResult(caller, id, run)
+      if (resident && caller.type === 'stepRef') partition.decided(resident)
+    } else if (read.query) {
+      const outcome = request.inspected ?? this.#query(request, read.query, resident, run)
+      if (outcome instanceof Promise) return outcome
+      partition.reply(caller, resultOf(outcome))
+    } else {
+      partition.reply(
+        caller,
+        read.what === 'description' ? describe(run, partition.host.registry) : historyPage(run, read.fromSeq),
+      )
+    }
+    return undefined
+  }
+
+  notFound(id: string): Failure {
+    const { name } = this.#partition.host.queue
+    return failure(
+      'NotFoundError',
+      `No run has the id "${id}" in queue ${name}. It was never started there, or its retention has ended.`,
     )
   }
 
-  waitForResult(to: Recipient, position: number, id: string, runId: string): void {
+  awaitResult(caller: Caller, id: string, run: Run): void {
+    const partition = this.#partition
+    if (run.closed) return partition.reply(caller, resultOf(run.closed))
+    if (run.kind === 'actor') {
+      return partition.reply(
+        caller,
+        resultOf(
+          failed(failure('ValidationError', `"${id}" is a keyed actor. Its calls have results, and it has none.`)),
+        ),
+      )
+    }
+    if (caller.type === 'stepRef')
+      return run.append({ type: 'watcherAdded', at: partition.decision().now, watcher: caller })
     const waiters = this.#waiters.get(id)
-    const askedAt = Date.now()
-    const known = waiters?.find((waiter) => waiter.position === position && waiter.to.sender === to.sender)
-    if (known) known.askedAt = askedAt
-    else if (waiters) waiters.push({ to, position, runId, askedAt })
-    else this.#waiters.set(id, [{ to, position, runId, askedAt }])
+    const waiter = { client: caller, chainId: run.started.chainId, askedAt: Date.now() }
+    const known = waiters?.find(({ client }) => client.position === caller.position && client.sender === caller.sender)
+    if (known) known.askedAt = waiter.askedAt
+    else if (waiters) waiters.push(waiter)
+    else this.#waiters.set(id, [waiter])
   }
 
   onClosed(id: string, run: Run): void {
     const waiters = this.#waiters.get(id)
     if (!waiters) return
-    const { runId } = run.started
+    const { chainId } = run.started
     for (const waiter of waiters)
-      if (waiter.runId === runId) this.#partition.reply(waiter.to, waiter.position, resultOf(run))
+      if (waiter.chainId === chainId) this.#partition.reply(waiter.client, resultOf(run.closed!))
     this.#keep(
       id,
-      waiters.filter((waiter) => waiter.runId !== runId),
+      waiters.filter((waiter) => waiter.chainId !== chainId),
     )
   }
 
@@ -78,22 +111,25 @@ export class Reads {
     else this.#waiters.delete(id)
   }
 
-  #bodyFor(id: string, run: Run | undefined, { what, fromSeq }: Read): ReplyBody {
-    const { registry, queue } = this.#partition.host
-    if (!run) {
-      const message = `No run has the id "${id}" in queue ${queue.name}. It was never started there, or its retention has ended.`
-      return { type: 'result', result: null, failure: failure('NotFoundError', message) }
-    }
-    if (what === 'result') return resultOf(run)
-    if (what === 'description') return describe(run, registry)
-    const [list = []] = pagesOf(run.events.slice(fromSeq - 1), sizeOfEvent, HISTORY_PAGE_BYTES)
-    return {
-      type: 'historyPage',
-      runId: run.started.runId,
-      eventCount: run.events.length,
-      events: { firstSeq: fromSeq, list },
-    }
+  #query(
+    request: Request,
+    query: NonNullable<Read['query']>,
+    resident: Resident | undefined,
+    run: Run,
+  ): Outcome | Promise<unknown> {
+    const { turns } = this.#partition
+    const ask = (execution: Execution | Failure) =>
+      'thrown' in execution ? failed(execution) : answerQuery(execution, query)
+    const keep = (outcome: Outcome) => (request.inspected = outcome)
+    if (run.closed) return turns.replayClosed(request.command.id, run).then(ask).then(keep)
+    const execution = turns.current(resident!, run)
+    if (execution instanceof Promise) return execution
+    const outcome = ask(execution)
+    return outcome instanceof Promise ? outcome.then(keep) : outcome
   }
 }
 
-const resultOf = ({ closed }: Run): ReplyBody => ({ type: 'result', result: closed!.result, failure: closed!.failure })
+function historyPage({ events, runId }: Run, fromSeq: number): ReplyBody {
+  const [list = []] = pagesOf(events.slice(fromSeq - 1), sizeOfEvent, HISTORY_PAGE_BYTES)
+  return { type: 'historyPage', runId, eventCount: events.length, events: { firstSeq: fromSeq, list } }
+}

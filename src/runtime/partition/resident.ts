@@ -1,6 +1,7 @@
 import type { Needs } from '../../codec/records.js'
 import { Actor, type Catalog } from '../../core/actor.js'
 import { nextDeadline } from '../../core/deadlines.js'
+import { Run, type Entry } from '../../core/run.js'
 import { NO_NEEDS } from '../../store/partition-cache.js'
 import type { Execution } from '../../workflow/execution.js'
 import { Filing } from '../history/filing.js'
@@ -17,8 +18,8 @@ export class Resident extends Actor {
   readonly timerSpot: Spot<Resident> = new Spot(this)
   readonly backlogSpot: Spot<Resident> = new Spot(this)
   execution: Execution | undefined
-  /** A run that this worker's code has failed to move. Trying again would fail alike. */
-  stuckGeneration = -1
+  /** Where this worker's code has failed to move the run. Trying again would fail alike. */
+  stuckAt: Entry | null | undefined
   /** Whether the open commit has it, and how many sealed ones do. */
   isChanged = false
   commitsPending = 0
@@ -26,6 +27,17 @@ export class Resident extends Actor {
   bytes = 0
   unsealedBytes = 0
   wasUsed = true
+  #onChange: (() => void)[] | undefined
+
+  /** Resolves after the next decision about it. Until then it stays in memory. */
+  nextChange(): Promise<void> {
+    return new Promise((resolve) => (this.#onChange ??= []).push(resolve))
+  }
+
+  announceChange(): void {
+    if (this.#onChange) for (const resolve of this.#onChange) resolve()
+    this.#onChange = undefined
+  }
 
   /** Takes note of what a decision has added, and gives its size. */
   noteGrowth(): number {
@@ -49,8 +61,10 @@ export class Resident extends Actor {
   currentNeeds(catalog: Catalog): Needs {
     const deadline = nextDeadline(this, catalog)
     const run = this.openRun
+    // A superseded journal that is left behind does no harm until the actor is next loaded.
     const revisit =
-      this.isBusy || (run !== undefined && (run.unsentPublishes > 0 || run.needsTurn || run.kind === 'unknown'))
+      this.filings.some((filing) => filing.journal.ended && !isSuperseded(filing)) ||
+      (run !== undefined && (run.runningAttempts + run.unsentPublishes > 0 || run.needsTurn || run.kind === 'unknown'))
     return { wakeAt: deadline === Infinity ? null : deadline, ticket: this.ticket, revisit }
   }
 
@@ -61,6 +75,8 @@ export class Resident extends Actor {
   }
 
   get isSettled(): boolean {
-    return !this.isChanged && this.commitsPending === 0 && !this.isBusy && !this.execution?.isInTurn
+    return !this.isChanged && this.commitsPending === 0 && !this.isBusy && !this.execution?.isInTurn && !this.#onChange
   }
 }
+
+export const isSuperseded = ({ journal }: Filing): boolean => journal instanceof Run && journal.isSuperseded

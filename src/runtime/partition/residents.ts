@@ -47,11 +47,23 @@ export class Residents {
       for (const resident of this.#byId.values()) {
         const isSpared = excess <= 0 || resident.wasUsed
         resident.wasUsed = false
-        if (isSpared || !resident.isSettled || this.#partition.cache.isUnwritten(resident.id)) continue
+        if (isSpared || !this.#mayEvict(resident)) continue
         excess -= weightOf(resident)
         this.#evict(resident)
       }
     }
+  }
+
+  /** Evicts what has not been used since the last call, and needs no replay to come back. */
+  dropIdle(): void {
+    for (const resident of this.#byId.values()) {
+      if (!resident.wasUsed && !resident.execution && this.#mayEvict(resident)) this.#evict(resident)
+      resident.wasUsed = false
+    }
+  }
+
+  #mayEvict(resident: Resident): boolean {
+    return resident.isSettled && !this.#partition.cache.isUnwritten(resident.id)
   }
 
   #evict(resident: Resident): void {

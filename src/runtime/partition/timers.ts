@@ -3,18 +3,16 @@ import { Agenda } from './agenda.js'
 import type { Partition } from './partition.js'
 import type { Resident } from './resident.js'
 
-// Deadlines are wall-clock times, and the wall clock may jump.
-const SLEEP_MAX_MS = 5000
 const FIRED_PER_TURN_MAX = 500
 const WHEN_BEHIND_MS = 5
 
-/** Wakes each actor at its next deadline, with one real timer. */
+/** Wakes each actor at its next deadline, with one timer. */
 export class Timers {
   readonly agenda: Agenda<Resident>
+  hasStarted = false
   readonly #partition: Partition
-  #timer: NodeJS.Timeout | undefined
+  #disarm: (() => void) | undefined
   #armedFor = Infinity
-  #hasStarted = false
 
   constructor(partition: Partition) {
     this.#partition = partition
@@ -22,7 +20,7 @@ export class Timers {
   }
 
   start(): void {
-    this.#hasStarted = true
+    this.hasStarted = true
     this.#arm()
   }
 
@@ -31,26 +29,29 @@ export class Timers {
     if (deadline !== null && deadline < this.#armedFor) this.#arm()
   }
 
-  #arm(delayMinMs = 0): void {
-    this.stop()
-    const { earliest } = this.agenda
-    if (earliest === Infinity || !this.#hasStarted || this.#partition.hasEnded) return
-    const now = Date.now()
-    const delay = Math.min(Math.max(earliest - now, delayMinMs), SLEEP_MAX_MS)
-    this.#armedFor = Math.min(earliest, now + delay)
-    this.#timer = setTimeout(() => this.#partition.guard(() => this.#fire()), delay)
+  stop(): void {
+    this.#disarm?.()
+    this.#armedFor = Infinity
   }
 
-  stop(): void {
-    clearTimeout(this.#timer)
-    this.#armedFor = Infinity
+  #arm(): void {
+    const partition = this.#partition
+    this.stop()
+    const { earliest } = this.agenda
+    if (earliest === Infinity || !this.hasStarted || partition.hasEnded) return
+    this.#armedFor = earliest
+    this.#disarm = partition.host.services.clock.wakeAt(earliest, () => partition.guard(() => this.#fire()))
   }
 
   #fire(): void {
     const partition = this.#partition
     if (!partition.isTakingInput) return
-    if (partition.isBehind) return this.#arm(WHEN_BEHIND_MS)
-    const now = Date.now()
+    if (partition.isBehind) {
+      const timer = setTimeout(() => this.#arm(), WHEN_BEHIND_MS)
+      this.#disarm = () => clearTimeout(timer)
+      return
+    }
+    const now = partition.host.services.clock.now()
     for (let fired = 0; fired < FIRED_PER_TURN_MAX; fired++) {
       const resident = this.agenda.first(now)
       if (!resident) break

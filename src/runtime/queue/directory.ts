@@ -1,5 +1,5 @@
 import { FORMAT_VERSION } from '../../codec/records.js'
-import type { QueueAddress } from '../../core/commands.js'
+import type { QueueAddress } from '../../core/values.js'
 import { ConfigError } from '../../core/errors.js'
 import { LogError, type Log, type TopicInfo } from '../../log/log.js'
 import { Manifest } from './manifest.js'
@@ -15,6 +15,8 @@ type Aligned = (typeof ALIGNED)[number]
 
 export interface DirectoryOptions extends TopicOptions {
   readonly prefix: string
+  /** The domain's default queue. */
+  readonly home: QueueAddress
   readonly partitions: number | undefined
   readonly createTopics: boolean
   /** The embedded log has no other tool to create them with. */
@@ -49,7 +51,19 @@ export class Directory {
     this.#options = options
   }
 
-  queue(address: QueueAddress): Promise<Queue> {
+  /** A queue that this app serves or sends to, which must have the partitions that the app asks for. */
+  async queue(address: QueueAddress): Promise<Queue> {
+    const queue = await this.destination(address)
+    const { partitions: wanted, home } = this.#options
+    if (wanted === undefined || wanted === queue.partitions || address.domain !== home.domain) return queue
+    throw new ConfigError(
+      `Queue ${queue.name} has ${queue.partitions} partitions, not ${wanted}, and that cannot change. ` +
+        'Leave `partitions` out, or use a new queue.',
+    )
+  }
+
+  /** Any queue, however many partitions its own app gave it. */
+  destination(address: QueueAddress): Promise<Queue> {
     const name = `${this.#options.prefix}.${address.domain}.${address.queue}`
     let queue = this.#queues.get(name)
     if (!queue) {
@@ -135,12 +149,6 @@ export class Directory {
     if (layout.formatVersion > FORMAT_VERSION) {
       throw new ConfigError(
         `Queue ${name} was made by a later release, in format ${layout.formatVersion}. Upgrade odradek.`,
-      )
-    }
-    if (wanted !== undefined && wanted !== layout.partitions) {
-      throw new ConfigError(
-        `Queue ${name} has ${layout.partitions} partitions, not ${wanted}, and that cannot change. ` +
-          'Leave `partitions` out, or use a new queue.',
       )
     }
     const queue = {

@@ -1,5 +1,6 @@
 import { encodeRecord, FORMAT_VERSION } from '../../codec/records.js'
-import { sizeOfCommand, type Command, type Sender } from '../../core/commands.js'
+import { type Command, type Sender } from '../../core/commands.js'
+import { sizeOfCommand } from '../../core/sizes.js'
 import { BATCH_BYTES, pagesOf } from '../../core/pages.js'
 import { partitionFor } from '../../core/partitioning.js'
 import { LogError, type Log } from '../../log/log.js'

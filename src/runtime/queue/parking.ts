@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
-import type { Services } from '../../activity/attempt.js'
+import type { Services } from '../../activity/services.js'
 import type { Park } from '../../core/commands.js'
-import { sizeOfFailure, sizeOfMessage, type Failure, type Source } from '../../core/events.js'
+import { sizeOfFailure, sizeOfMessage } from '../../core/sizes.js'
+import type { Failure, Source } from '../../core/values.js'
 import type { LogRecord } from '../../log/log.js'
 
 /** The command that keeps an unusable record: where it is, why, and its bytes if they fit in a payload. */

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino'
 import { encodeRecord } from '../../codec/records.js'
-import type { Reply } from '../../core/commands.js'
-import { sizeOfEvent, sizeOfFailure } from '../../core/events.js'
+import type { Reply, ReplyBody } from '../../core/commands.js'
+import { sizeOfReply } from '../../core/sizes.js'
+import type { ClientRef } from '../../core/values.js'
 import { pagesOf } from '../../core/pages.js'
 import type { Log } from '../../log/log.js'
 import { Pump } from '../pump.js'
@@ -9,11 +10,6 @@ import type { Queue } from './directory.js'
 
 /** The key of a record that tells every client to ask again. Its value is `<queue>/<partition>`. */
 export const NEW_OWNER_KEY = 'new-owner'
-
-export interface Recipient {
-  readonly sender: string
-  readonly replyPartition: number
-}
 
 interface Line {
   replies: Map<string, Reply[]>
@@ -33,7 +29,8 @@ export class ReplyWriter {
     this.#logger = logger
   }
 
-  send({ sender, replyPartition }: Recipient, reply: Reply): void {
+  send({ sender, replyPartition, position }: ClientRef, body: ReplyBody): void {
+    const reply = { position, body }
     const line = (this.#lines[replyPartition] ??= {
       replies: new Map(),
       pump: new Pump(() => this.#flush(replyPartition)),
@@ -75,18 +72,5 @@ export class ReplyWriter {
       this.#logger.warn({ err: error }, 'Replies were dropped; their clients will ask again')
       return false
     }
-  }
-}
-
-function sizeOfReply({ body }: Reply): number {
-  switch (body.type) {
-    case 'accepted':
-      return body.verdict ? 700 + sizeOfFailure(body.verdict.failure) : 16
-    case 'result':
-      return 16 + (body.result?.length ?? 0) + sizeOfFailure(body.failure)
-    case 'description':
-      return 2048 + 300 * body.waitingOn.length + sizeOfFailure(body.failure)
-    case 'historyPage':
-      return body.events.list.reduce((bytes, event) => bytes + sizeOfEvent(event), 700)
   }
 }

@@ -1,4 +1,4 @@
-import type { Services } from '../../activity/attempt.js'
+import type { Services } from '../../activity/services.js'
 import type { Log } from '../../log/log.js'
 import type { Partition } from '../partition/partition.js'
 import type { Directory, Queue } from '../queue/directory.js'

@@ -1,22 +1,38 @@
 import type { Logger } from 'pino'
 import type { ActivityFunction } from '../../activity/attempt.js'
 import type { ActivityDefinition } from '../../activity/definition.js'
-import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions } from '../../activity/options.js'
+import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions, type WorkflowOptions } from '../../activity/options.js'
+import { withSchemas } from '../../codec/schema.js'
 import type { Catalog } from '../../core/actor.js'
 import { ValidationError } from '../../core/errors.js'
-import type { Call, Kind, PolicyLayer } from '../../core/events.js'
 import { DEFAULT_POLICY, overlay, type Policy } from '../../core/policy.js'
+import type { Run } from '../../core/run.js'
 import { checkOptions, invalid } from '../../core/validate.js'
-import { isDefinition, type Definition } from '../../workflow/definition.js'
-import type { WorkflowFunction } from '../../workflow/execution.js'
+import type { Call, Kind, PolicyLayer } from '../../core/values.js'
+import {
+  isActor,
+  isDefinition,
+  type ActorDefinition,
+  type Definition,
+  type WorkflowDefinition,
+} from '../../workflow/definition.js'
+import type { Program } from '../../workflow/execution.js'
+import { actorProgram, workflowProgram } from '../../workflow/programs.js'
 
 const MISSING_NAMES_LOGGED_MAX = 100
+const NO_RETRY: Policy = { ...DEFAULT_POLICY, maxAttempts: 1 }
 
-/** A definition, or an activity with options that outrank its own. */
-export type Registration = Definition | readonly [ActivityDefinition, ActivityOptions]
+/** A definition, or one with options that outrank its own. */
+export type Registration =
+  | Definition
+  | ActorDefinition<unknown>
+  | readonly [ActivityDefinition, ActivityOptions]
+  | readonly [WorkflowDefinition, WorkflowOptions]
 
 interface Entry {
-  readonly definition: Definition
+  readonly definition: Definition | ActorDefinition
+  readonly kind: Kind
+  readonly code: ActivityFunction | Program
   /** The registration's options over the definition's. */
   readonly layer: PolicyLayer | null
   readonly policy: Policy
@@ -30,32 +46,46 @@ export class Registry implements Catalog {
   readonly #missing = new Set<string>()
 
   constructor(registrations: readonly Registration[], defaults: PolicyLayer | null, logger: Logger) {
-    if (!Array.isArray(registrations)) throw invalid('register', 'a list of workflows and activities', registrations)
+    if (!Array.isArray(registrations))
+      throw invalid('register', 'a list of workflows, activities and actors', registrations)
     this.#defaults = overlay(defaults, DEFAULT_POLICY)
     this.#logger = logger
     for (const registration of registrations as Registration[]) {
       const [definition, options] = Array.isArray(registration) ? registration : [registration]
-      this.#add(definition, options)
+      this.add(definition, options)
     }
   }
 
-  has(definition: object): boolean {
+  add(definition: unknown, options?: ActivityOptions & WorkflowOptions): void {
+    if (!isDefinition(definition) && !isActor(definition)) {
+      throw invalid('An entry of register', 'made by workflow(), activity() or actor()', definition)
+    }
+    const { name } = definition
+    if (this.#entries.has(name)) {
+      if (this.#entries.get(name)!.definition === definition && !options) return
+      throw new ValidationError(
+        `"${name}" is registered twice. Give each workflow, activity and actor a name of its own.`,
+      )
+    }
+    if (options !== undefined)
+      checkOptions(options, isActor(definition) ? [] : ACTIVITY_OPTIONS, `The registration of "${name}"`)
+    this.#entries.set(name, this.#toEntry(definition, options))
+  }
+
+  meets(definition: object): boolean {
     return this.#entries.get((definition as Definition).name)?.definition === definition
   }
 
   kindOf(name: string): Kind {
-    const kind = this.#entries.get(name)?.definition.kind
-    return kind === 'activity' ? 'job' : (kind ?? this.#lack(name) ?? 'unknown')
+    return this.#entries.get(name)?.kind ?? 'unknown'
   }
 
-  workflow(name: string): WorkflowFunction | undefined {
-    const definition = this.#entries.get(name)?.definition
-    return definition?.kind === 'workflow' ? definition.run : this.#lack(name)
+  program({ started, kind }: Run): Program | undefined {
+    return this.#codeOf(started.name, kind) as Program | undefined
   }
 
   activity(name: string): ActivityFunction | undefined {
-    const definition = this.#entries.get(name)?.definition
-    return definition?.kind === 'activity' ? definition.run : this.#lack(name)
+    return this.#codeOf(name, 'job') as ActivityFunction | undefined
   }
 
   policyOf(call: Call & { inline?: boolean }): Policy {
@@ -64,28 +94,45 @@ export class Registry implements Catalog {
     return overlay(call.options, overlay(entry?.layer ?? null, overlay(call.fallback, this.#defaults)))
   }
 
-  #add(definition: unknown, options: ActivityOptions | undefined): void {
-    if (!isDefinition(definition)) throw invalid('An entry of register', 'made by workflow() or activity()', definition)
-    const { name } = definition
-    if (!definition.run)
-      throw new ValidationError(`"${name}" has no run function. Register the definition that has one.`)
-    if (this.#entries.has(name) && !(this.has(definition) && !options)) {
-      throw new ValidationError(`"${name}" is registered twice. Give each workflow and activity a name of its own.`)
-    }
-    if (options !== undefined) {
-      checkOptions(options, definition.kind === 'activity' ? ACTIVITY_OPTIONS : [], `The registration of "${name}"`)
-    }
-    const [own, registered] = [
-      definition.kind === 'activity' ? definition.policy : null,
-      options ? toPolicyLayer(options) : null,
-    ]
-    const layer = own ? overlay(registered, own) : registered
-    if (!this.#entries.has(name)) this.#entries.set(name, { definition, layer, policy: overlay(layer, this.#defaults) })
+  runPolicyOf({ name, options, fallback }: Call): Policy {
+    const entry = this.#entries.get(name)
+    return options || fallback ? runPolicy([options, entry?.layer ?? null, fallback]) : (entry?.policy ?? NO_RETRY)
   }
 
-  #lack(name: string): undefined {
-    if (this.#missing.has(name) || this.#missing.size >= MISSING_NAMES_LOGGED_MAX) return
+  #toEntry(definition: Definition | ActorDefinition, options: (ActivityOptions & WorkflowOptions) | undefined): Entry {
+    if (isActor(definition))
+      return { definition, kind: 'actor', code: actorProgram(definition), layer: null, policy: NO_RETRY }
+    if (!definition.run)
+      throw new ValidationError(`"${definition.name}" has no run function. Register the definition that has one.`)
+    const registered = options ? toPolicyLayer(options, definition.kind) : null
+    const layer = definition.policy ? overlay(registered, definition.policy) : registered
+    if (definition.kind === 'activity') {
+      return {
+        definition,
+        kind: 'job',
+        code: withSchemas(definition, definition.run),
+        layer,
+        policy: overlay(layer, this.#defaults),
+      }
+    }
+    const code = workflowProgram(definition, (started) => this.runPolicyOf(started).nonRetryable)
+    return { definition, kind: 'workflow', code, layer, policy: runPolicy([layer]) }
+  }
+
+  #codeOf(name: string, kind: Kind): Entry['code'] | undefined {
+    const entry = this.#entries.get(name)
+    if (entry?.kind === kind) return entry.code
+    if (this.#missing.has(name) || this.#missing.size >= MISSING_NAMES_LOGGED_MAX) return undefined
     this.#missing.add(name)
     this.#logger.warn({ name }, 'Work waits for code that is not in `register`; it goes on once a worker has it')
+    return undefined
   }
+}
+
+/** A workflow is retried only if some layer says how. `layers` begin with the one that outranks the others. */
+function runPolicy(layers: readonly (PolicyLayer | null)[]): Policy {
+  const isRetried = layers.some(
+    (each) => each && (each.initialDelay ?? each.factor ?? each.maxDelay ?? each.nonRetryable) !== null,
+  )
+  return layers.reduceRight<Policy>((base, layer) => overlay(layer, base), isRetried ? DEFAULT_POLICY : NO_RETRY)
 }

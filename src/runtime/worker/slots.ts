@@ -1,11 +1,13 @@
-import { Attempt, GIVEN_BACK, type AttemptPlan } from '../../activity/attempt.js'
+import { Attempt, type AttemptPlan } from '../../activity/attempt.js'
 import { isSuspect } from '../../core/attempts.js'
-import type { AttemptOutcome, Command } from '../../core/commands.js'
-import { failure, type Event, type Failure } from '../../core/events.js'
+import type { AttemptOutcome, AttemptReport, Command } from '../../core/commands.js'
+import { type Event } from '../../core/events.js'
+import { failure, type Failure } from '../../core/values.js'
 import type { Commit } from '../partition/committer.js'
 import type { Partition } from '../partition/partition.js'
 import { within } from '../pump.js'
 import { InboxWriter } from '../queue/inbox-writer.js'
+import { Aborts } from './aborts.js'
 import type { Host } from './host.js'
 
 // How long an attempt has to stop once it has been aborted for a shutdown.
@@ -25,8 +27,11 @@ export interface Lease {
 export class Slots {
   readonly #host: Host
   readonly #leases = new Map<number, Lease>()
-  /** Partitions that may have a backlog, served in turn. */
+  /** Partitions that may have a backlog, served in turn, each for all the free slots: a commit costs the same for one attempt as for a hundred. */
   readonly #offers = new Set<Partition>()
+  /** Those that have outlived their partition here. */
+  readonly #orphans = new Set<Lease>()
+  readonly #aborts: Aborts
   readonly #reports: InboxWriter
   readonly #lifetime = new AbortController()
   #lastNumber = 0
@@ -36,6 +41,10 @@ export class Slots {
 
   constructor(host: Host) {
     this.#host = host
+    this.#aborts = new Aborts(host, ({ lease, reason, awaitsStop }) => {
+      const attempt = this.#leases.get(lease)?.attempt
+      return awaitsStop ? attempt?.abort(reason) : attempt?.giveBack(reason)
+    })
     const header = { sender: `worker/${host.worker}`, client: null }
     const onError = (err: unknown) =>
       host.services.logger.warn({ err }, 'An outcome could not be reported; trying again')
@@ -60,39 +69,45 @@ export class Slots {
 
   fill(): void {
     const until = performance.now() + FILL_MS
-    // Each partition goes to the back once served, and the iterator comes to it again.
+    const hasRoom = () => this.#isOpen && this.#leases.size < this.#host.concurrency
     for (const partition of this.#offers) {
-      if (!this.#isOpen || this.#leases.size >= this.#host.concurrency) return
-      if (performance.now() > until) return this.#host.wake()
+      if (!hasRoom()) return
+      while (hasRoom() && partition.isTakingInput && !partition.backlog.isEmpty) {
+        if (performance.now() > until) return this.#host.wake()
+        partition.guard(() => partition.backlog.startNext())
+      }
       this.#offers.delete(partition)
-      if (!partition.isTakingInput || partition.backlog.isEmpty) continue
-      partition.guard(() => partition.backlog.startNext())
-      this.#offers.add(partition)
+      if (!hasRoom()) this.#offers.add(partition)
     }
   }
 
   /** The attempt must not start until the commit that records it is acknowledged. */
   take(partition: number, plan: AttemptPlan): Lease {
-    const attempt = new Attempt(plan, this.#host.services, (outcome) => this.#end(lease, outcome))
-    const lease: Lease = { number: ++this.#lastNumber, partition, attempt, takenAt: Date.now() }
+    const attempt = new Attempt(plan, this.#host.services, (state, outcome, details) =>
+      this.#onReport(lease, state, outcome, details),
+    )
+    const lease: Lease = { number: ++this.#lastNumber, partition, attempt, takenAt: this.#host.services.clock.now() }
     this.#leases.set(lease.number, lease)
     if (isSuspect(plan.activity)) this.#suspect = lease
     return lease
   }
 
-  /** The owner no longer wants this attempt's outcome. */
-  abort({ holder, lease }: Event<'attemptStarted'>, reason: Failure): void {
-    if (holder === this.#host.worker) this.#leases.get(lease)?.attempt.end(GIVEN_BACK, reason)
+  /** With `awaitsStop`, the owner still wants to hear how the attempt ends. */
+  abort({ holder, lease }: Event<'attemptStarted'>, reason: Failure, awaitsStop: boolean): void {
+    this.#aborts.send(holder, { lease, reason, awaitsStop })
   }
 
   /** History may or may not have `unacknowledged`, so the next owner is told what became of each attempt in them. */
   onPartitionEnded(partition: Partition, unacknowledged: readonly Commit[]): void {
     for (const { attempts, endings } of unacknowledged) {
       for (const command of endings) this.#report(command)
-      for (const { attempt } of attempts) attempt.end(GIVEN_BACK)
+      for (const { attempt } of attempts) attempt.giveBack()
     }
     for (const lease of this.#leases.values()) {
-      if (lease.partition === partition.number) lease.attempt.keepOwnDeadline(lease.takenAt)
+      if (lease.partition !== partition.number) continue
+      lease.attempt.keepOwnDeadline(lease.takenAt)
+      this.#orphans.add(lease)
+      this.#aborts.listen()
     }
   }
 
@@ -107,7 +122,7 @@ export class Slots {
     )
     for (const { attempt } of this.#leases.values()) attempt.shutDown(reason)
     await within(STOPPING_MS, empty)
-    for (const { attempt } of this.#leases.values()) attempt.end(GIVEN_BACK)
+    for (const { attempt } of this.#leases.values()) attempt.giveBack()
   }
 
   /** Waits up to `ms` for the outcomes that are on their way through an inbox. */
@@ -116,24 +131,25 @@ export class Slots {
     this.#lifetime.abort()
   }
 
-  #end(lease: Lease, { result, failure: error, terminal, retryAt }: AttemptOutcome): void {
+  #onReport(lease: Lease, state: AttemptReport['state'], outcome: AttemptOutcome | null, details: Buffer | null): void {
     const { worker: holder, partitions } = this.#host
     const { id, activity } = lease.attempt.plan
-    this.#leases.delete(lease.number)
     const body = {
-      type: 'endAttempt',
+      type: 'attemptReport',
       step: activity.step,
       holder,
       lease: lease.number,
-      result,
-      failure: error,
-      terminal,
-      retryAt,
+      state,
+      outcome,
+      details,
     } as const
-    const command = { position: lease.number, id, forwardTo: null, body }
+    const command = { position: lease.number, id, forwardTo: null, replyTo: null, body }
     const owner = partitions.get(lease.partition)
-    if (owner?.isTakingInput) owner.endAttempt(command)
+    if (owner?.isTakingInput) owner.report(command)
     else this.#report(command)
+    if (state === 'running') return
+    this.#leases.delete(lease.number)
+    if (this.#orphans.delete(lease) && this.#orphans.size === 0) this.#aborts.stopListening()
     if (this.#suspect === lease) {
       this.#suspect = undefined
       for (const partition of partitions.values()) partition.guard(() => partition.backlog.admitSuspects())

@@ -106,7 +106,8 @@ export class Tenure {
     void host.replies.announceOwner(this.#number)
     const reason = await partition.ended
     host.partitions.delete(this.#number)
-    if (Date.now() - servingSince > HEALTHY_AFTER_MS) this.#failures = 0
+    const wasWorking = reason instanceof LogError && partition.committer.hasCommitted
+    if (wasWorking || Date.now() - servingSince > HEALTHY_AFTER_MS) this.#failures = 0
     // The next owner does not wait for this one to finish.
     return signal.aborted && reason instanceof LogError ? undefined : reason
   }
@@ -136,6 +137,6 @@ export class Tenure {
       this.problem = failure as Error
       logger.error({ partition: this.#number, err: failure }, 'The partition has stopped; it will be taken again')
     }
-    if (this.duty !== 'none') await pause(backoffMs(this.#failures++), this.#change.signal)
+    if (this.duty !== 'none' && this.#failures++ > 0) await pause(backoffMs(this.#failures - 1), this.#change.signal)
   }
 }

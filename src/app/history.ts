@@ -1,0 +1,72 @@
+// A run's events as callers see them.
+import type { PayloadCodec } from '../codec/payload.js'
+import type { Event } from '../core/events.js'
+import type { Failure, Message, Source } from '../core/values.js'
+import { toErrorView, toSourceView } from './views.js'
+
+/** Safe for JSON: times are ISO text, and a payload that is not plain JSON is its stored form under `$odradek`. */
+export interface HistoryEvent {
+  seq: number
+  at: string
+  type: Event['type']
+  /** Of the workflow, step, signal or topic that it concerns. */
+  name?: string
+  step?: number
+  [detail: string]: unknown
+}
+
+export function toHistory(events: readonly Event[], payloads: PayloadCodec): HistoryEvent[] {
+  const stepNames = new Map<number, string>()
+  return events.map((event, index) => {
+    const view = { seq: index + 1, ...toFields(event, payloads) } as HistoryEvent
+    if (event.type === 'publishScheduled') view.name = event.topic
+    if (view.step !== undefined && view.name !== undefined) stepNames.set(view.step, view.name)
+    // A job's one step bears its name.
+    const isAttempt = event.type.startsWith('attempt') || event.type === 'retryDue'
+    const name = stepNames.get(view.step ?? 0) ?? (isAttempt ? (events[0] as Event<'started'>).name : undefined)
+    return name === undefined ? view : { ...view, name }
+  })
+}
+
+function toFields(record: object, payloads: PayloadCodec): Record<string, unknown> {
+  const fields: Record<string, unknown> = {}
+  for (const [field, value] of Object.entries(record)) {
+    const detail = value === null ? undefined : toDetail(field, value, payloads)
+    if (detail !== undefined) fields[field === 'failure' ? 'error' : field] = detail
+  }
+  return fields
+}
+
+function toDetail(field: string, value: unknown, payloads: PayloadCodec): unknown {
+  if (Buffer.isBuffer(value)) return value.length > 0 ? payloads.toJson(value) : undefined
+  switch (field) {
+    case 'at':
+    case 'until':
+    case 'retryAt':
+    case 'notBefore':
+      return new Date(value as number).toISOString()
+    case 'failure':
+    case 'rejection': {
+      const { thrown, timeout } = value as Failure
+      return { ...toErrorView(value as Failure, payloads), ...toFields({ thrown, timeout }, payloads) }
+    }
+    case 'source':
+      return toSourceView(value as Source)
+    case 'message':
+      return toMessageView(value as Message)
+    case 'attributes':
+      return JSON.parse(value as string)
+    default:
+      if (Array.isArray(value)) return value.length > 0 ? value.map((each) => toDetail('', each, payloads)) : undefined
+      return typeof value === 'object' ? toFields(value!, payloads) : value === Infinity ? 'Infinity' : value
+  }
+}
+
+function toMessageView({ key, value, headers }: Message) {
+  const base64 = (bytes: Buffer | null) => bytes?.toString('base64') ?? null
+  return {
+    key: base64(key),
+    value: base64(value),
+    headers: headers.map((each) => ({ name: each.name, value: base64(each.value) })),
+  }
+}

@@ -1,0 +1,148 @@
+import { randomUUID } from 'node:crypto'
+import { v7 as uuidV7 } from 'uuid'
+import { toError } from '../codec/failure.js'
+import { andThen, applySchema } from '../codec/schema.js'
+import type { Accepted, ReplyBody, Signal, Start } from '../core/commands.js'
+import { LimitError } from '../core/errors.js'
+import { checkId, checkOptions, invalid } from '../core/validate.js'
+import type { Definition } from '../workflow/definition.js'
+import type { DedupeOptions } from '../workflow/interface.js'
+import { toMessageType } from '../workflow/messages.js'
+import {
+  addressOf,
+  dedupeOf,
+  nameOf,
+  START_OPTIONS,
+  toSignal,
+  toStart,
+  type StartOptions,
+  type Target,
+} from '../workflow/requests.js'
+import { RunHandle, type ClientCarrier, type StartedHandle } from './handle.js'
+import type { Settings } from './settings.js'
+
+const SIGNAL_WITH_START_OPTIONS = [...START_OPTIONS, 'dedupeKey']
+
+/** With no reply, nobody would hear of a refusal, so a repeat attaches. */
+const DEFAULTS = {
+  none: { ifOpen: 'attach', ifClosed: 'attach' },
+  answered: { ifOpen: 'fail', ifClosed: 'allowFailed' },
+  signalled: { ifOpen: 'attach', ifClosed: 'allow' },
+} as const
+
+interface Launch extends Target {
+  readonly start: Start
+}
+
+/** The ways in which an app starts runs. */
+export class Starter {
+  readonly #carrier: ClientCarrier
+  readonly #settings: Settings
+
+  constructor(carrier: ClientCarrier, settings: Settings) {
+    this.#carrier = carrier
+    this.#settings = settings
+  }
+
+  async start(target: Definition | string, input: unknown, options: StartOptions = {}): Promise<StartedHandle> {
+    checkOptions(options, START_OPTIONS, 'The options of a start')
+    return this.#validated(target, input, () =>
+      this.#startAndHandle(this.#prepare(target, input, options, 'started', null)),
+    )
+  }
+
+  async execute(target: Definition | string, input: unknown, options: StartOptions = {}): Promise<unknown> {
+    checkOptions(options, START_OPTIONS, 'The options of a start')
+    const validating = this.#validate(target, input)
+    if (validating instanceof Promise) await validating
+    const launch = this.#prepare(target, input, options, 'result', null)
+    const reply = await this.#carrier.client.ask(launch.address, launch.id, launch.start)
+    // A quick run is answered once, with its result.
+    return reply.type === 'result' ? this.#carrier.unwrap(reply) : this.#toHandle(launch, reply).result()
+  }
+
+  async enqueue(target: Definition | string, input: unknown, options: StartOptions = {}): Promise<{ id: string }> {
+    checkOptions(options, START_OPTIONS, 'The options of a start')
+    const validating = this.#validate(target, input)
+    if (validating instanceof Promise) await validating
+    const { address, id, start } = this.#prepare(target, input, options, 'none', null)
+    await this.#carrier.client.tell(address, id, start)
+    return { id }
+  }
+
+  async signalWithStart(
+    target: Definition | string,
+    input: unknown,
+    signal: unknown,
+    value: unknown,
+    options: StartOptions & DedupeOptions,
+  ) {
+    checkOptions(options, SIGNAL_WITH_START_OPTIONS, 'The options of signalWithStart')
+    if (options.id === undefined)
+      throw invalid('The id of signalWithStart', 'given, or it could never find a run', undefined)
+    const { name, schema } = toMessageType('signal', signal)
+    const { payloads, maxPayload } = this.#settings
+    const send = () => {
+      const rest = {
+        parkAs: this.#carrier.nextParkingId,
+        source: null,
+        dedupe: dedupeOf('signal', name, options.dedupeKey),
+      }
+      const launch = this.#prepare(target, input, options, 'started', toSignal(name, value, rest, payloads))
+      if (launch.start.input.length + launch.start.signal!.value.length <= maxPayload)
+        return this.#startAndHandle(launch)
+      throw new LimitError(
+        `The input and the signal of signalWithStart together pass maxPayload, ${maxPayload} bytes. Send them apart.`,
+      )
+    }
+    return andThen(applySchema(schema, value, `The value of signal "${name}"`), () =>
+      this.#validated(target, input, send),
+    )
+  }
+
+  /** The run applies the schema again, so it is the given input that is sent. */
+  #validate(target: Definition | string, input: unknown): unknown {
+    const name = nameOf(target)
+    return typeof target === 'object' && target.input
+      ? applySchema(target.input, input, `The input of "${name}"`)
+      : undefined
+  }
+
+  #validated(target: Definition | string, input: unknown, send: () => Promise<StartedHandle>): Promise<StartedHandle> {
+    return andThen(this.#validate(target, input), send)
+  }
+
+  #prepare(
+    target: Definition | string,
+    input: unknown,
+    options: StartOptions,
+    reply: Start['reply'],
+    signal: Signal | null,
+  ): Launch {
+    const { ifOpen, ifClosed } = DEFAULTS[signal ? 'signalled' : reply === 'none' ? 'none' : 'answered']
+    const manner = {
+      runId: randomUUID(),
+      reply,
+      ifOpen,
+      ifClosed,
+      fresh: options.id === undefined,
+      source: null,
+      signal,
+    }
+    const start = toStart(target, input, options, manner, this.#settings)
+    // Ids that grow with time are the cheapest to index.
+    const id = options.id === undefined ? uuidV7() : checkId(options.id, 'id')
+    return { address: addressOf(options, target, this.#settings.home), id, start }
+  }
+
+  async #startAndHandle(launch: Launch): Promise<StartedHandle> {
+    return this.#toHandle(launch, await this.#carrier.client.ask(launch.address, launch.id, launch.start))
+  }
+
+  #toHandle({ address, id, start }: Launch, reply: ReplyBody): StartedHandle {
+    const { verdict } = reply as Accepted
+    if (verdict?.failure) throw toError(verdict.failure, this.#carrier.payloads)
+    const { runId, chainId } = verdict ?? start
+    return Object.assign(new RunHandle(this.#carrier, { address, id }, chainId), { runId, created: !verdict })
+  }
+}

@@ -1,0 +1,144 @@
+// Upper bounds of encoded sizes that are cheap to work out. `shouldContinueAsNew` reads them, so replay depends on them.
+import type { Command, CommandBody, Reply } from './commands.js'
+import type { Event } from './events.js'
+import type { Call, Caller, Failure, Message, Outcome, PolicyLayer } from './values.js'
+
+// The numbers, flags and short names of one record.
+const FIXED_BYTES = 64
+const UUID_BYTES = 40
+
+export const sizeOfText = (text: string | null | undefined): number => (text ? 3 * text.length : 0)
+
+export const sizeOfFailure = (of: Failure | null): number =>
+  of ? sizeOfText(of.name) + sizeOfText(of.message) + (of.thrown?.length ?? 0) : 0
+
+export const sizeOfOutcome = (of: Outcome | null): number =>
+  of ? (of.result?.length ?? 0) + sizeOfFailure(of.failure) : 0
+
+const sizeOfLayer = (layer: PolicyLayer | null): number =>
+  layer ? 2 * FIXED_BYTES + sizeOfText(layer.nonRetryable?.join()) : 0
+
+const sizeOfCall = (call: Call): number =>
+  sizeOfText(call.name) + call.input.length + sizeOfLayer(call.options) + sizeOfLayer(call.fallback)
+
+const sizeOfAddressed = ({ id }: { id: string }): number => 3 * FIXED_BYTES + sizeOfText(id)
+
+const sizeOfCaller = (caller: Caller): number => (caller.type === 'clientRef' ? FIXED_BYTES : sizeOfAddressed(caller))
+
+const sum = <Item>(items: readonly Item[], sizeOf: (item: Item) => number) =>
+  items.reduce((bytes, item) => bytes + sizeOf(item), 0)
+
+export function sizeOfMessage({ key, value, headers }: Message): number {
+  return (
+    (key?.length ?? 0) +
+    (value?.length ?? 0) +
+    sum(headers, (each) => 8 + sizeOfText(each.name) + (each.value?.length ?? 0))
+  )
+}
+
+export const sizeOfEvent = (event: Event): number => FIXED_BYTES + variableSizeOf(event)
+
+function variableSizeOf(event: Event): number {
+  switch (event.type) {
+    case 'started': {
+      const labels = sizeOfText(event.build) + sizeOfText(event.source?.topic) + sizeOfText(event.attributes)
+      return 2 * UUID_BYTES + sizeOfCall(event) + labels + sum(event.callCounts, ({ name }) => 8 + sizeOfText(name))
+    }
+    case 'stepScheduled':
+      return sizeOfCall(event) + sizeOfText(event.key)
+    case 'stepCompleted':
+      return event.result.length
+    case 'closed':
+      return sizeOfOutcome(event)
+    case 'callEnded':
+      return sizeOfOutcome(event) + (event.state?.length ?? 0)
+    case 'callAccepted':
+      return sizeOfText(event.name) + event.input.length + sum(event.callers, sizeOfCaller)
+    case 'callJoined':
+      return sizeOfCaller(event.caller)
+    case 'attemptFailed':
+    case 'stepBlocked':
+    case 'stepFailed':
+    case 'publishRefused':
+    case 'cancelRequested':
+    case 'blocked':
+      return sizeOfFailure(event.failure)
+    case 'attemptProgressed':
+      return event.details.length
+    case 'signalAwaited':
+    case 'releaseChecked':
+      return sizeOfText(event.name)
+    case 'signalTaken':
+      return sizeOfText(event.name) + sizeOfFailure(event.rejection)
+    case 'signalReceived':
+      return sizeOfText(event.name) + event.value.length
+    case 'signalHeld':
+      return sizeOfBody({ ...event, type: 'signal' })
+    case 'publishScheduled':
+      return event.topic.length + sizeOfMessage(event.message)
+    case 'childScheduled':
+      return sizeOfAddressed(event) + sizeOfText(event.name) + sizeOfBody(event.start)
+    case 'requestSent':
+      return sizeOfAddressed(event) + sizeOfText(event.name) + sizeOfBody(event.body)
+    case 'childStarted':
+      return 2 * UUID_BYTES + sizeOfFailure(event.verdict?.failure ?? null)
+    case 'watcherAdded':
+      return sizeOfAddressed(event.watcher)
+    case 'attributesSet':
+      return sizeOfText(event.attributes)
+    case 'remembered':
+      return 12 * event.keys.length + sum(event.outcomes, (outcome) => 24 + sizeOfOutcome(outcome))
+    default:
+      return 0
+  }
+}
+
+export function sizeOfCommand({ id, forwardTo, replyTo, body }: Command): number {
+  return (
+    24 +
+    sizeOfText(id) +
+    (forwardTo ? 2 * FIXED_BYTES : 0) +
+    (replyTo ? sizeOfAddressed(replyTo) : 0) +
+    sizeOfBody(body)
+  )
+}
+
+function sizeOfBody(body: CommandBody): number {
+  switch (body.type) {
+    case 'start': {
+      const labels = sizeOfText(body.source?.topic) + sizeOfText(body.attributes)
+      return 2 * FIXED_BYTES + sizeOfCall(body) + labels + (body.signal ? sizeOfBody(body.signal) : 0)
+    }
+    case 'signal':
+      return FIXED_BYTES + sizeOfText(body.name) + body.value.length + 2 * sizeOfText(body.parkAs)
+    case 'park':
+      return 2048 + body.input.length + sizeOfFailure(body.failure)
+    case 'attemptReport':
+      return FIXED_BYTES + sizeOfOutcome(body.outcome) + (body.details?.length ?? 0)
+    case 'invoke':
+      return FIXED_BYTES + sizeOfText(body.actor) + sizeOfText(body.name) + body.input.length
+    case 'read':
+      return FIXED_BYTES + sizeOfText(body.query?.name) + (body.query?.input.length ?? 0)
+    case 'control':
+      return FIXED_BYTES + sizeOfText(body.reason)
+    case 'complete':
+      return FIXED_BYTES + sizeOfOutcome(body.outcome)
+    case 'answer':
+      return 3 * FIXED_BYTES + sizeOfOutcome(body) + sizeOfFailure(body.verdict?.failure ?? null)
+    case 'recall':
+      return 0
+  }
+}
+
+export function sizeOfReply({ body }: Reply): number {
+  switch (body.type) {
+    case 'accepted':
+      return body.verdict ? 1024 + sizeOfFailure(body.verdict.failure) : 16
+    case 'result':
+      return 24 + sizeOfOutcome(body)
+    case 'description':
+      return 2048 + 700 * body.waitingOn.length + sizeOfFailure(body.failure) + sizeOfText(body.attributes)
+    case 'historyPage':
+      return 1024 + sum(body.events.list, sizeOfEvent)
+  }
+}

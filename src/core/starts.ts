@@ -1,0 +1,144 @@
+// How runs begin.
+import type { Actor, ClosedSummary, Decision, Latest } from './actor.js'
+import { abort, close } from './closing.js'
+import type { Park, Start } from './commands.js'
+import type { Event } from './events.js'
+import { Run } from './run.js'
+import { isRepeat, receive, releaseHeld } from './signals.js'
+import { failed, failure, type Kind, type Verdict } from './values.js'
+
+export type Beginning = Omit<Event<'started'>, 'type' | 'at' | 'build'>
+
+export function begin(actor: Actor, of: Beginning, decision: Decision): Run {
+  const { runId, chainId, kind, name, input, options, fallback, source, attempt, notBefore, attributes, callCounts } =
+    of
+  const { now: at, build } = decision
+  const run = new Run(decision.nextNumber())
+  run.append({
+    type: 'started',
+    at,
+    runId,
+    chainId,
+    kind,
+    name,
+    input,
+    options,
+    fallback,
+    build,
+    source,
+    attempt,
+    notBefore,
+    attributes,
+    callCounts,
+  })
+  actor.journals.push(run)
+  return run
+}
+
+const NO_COUNTS: readonly never[] = []
+
+/** A first run, with no options. */
+export function plainBeginning(kind: Kind, name: string, input: Buffer, runId: string): Beginning {
+  const unset = { options: null, fallback: null, source: null, notBefore: null, attributes: null }
+  return { ...unset, runId, chainId: runId, kind, name, input, attempt: 1, callCounts: NO_COUNTS }
+}
+
+export function summaryOf(run: Run): ClosedSummary {
+  return { runId: run.runId, chainId: run.started.chainId, status: run.closed!.status }
+}
+
+/** Gives `null` if it created the run. */
+export function start(actor: Actor, latest: Latest, request: Start, decision: Decision): Verdict | null {
+  const { signal } = request
+  if (signal && isRepeat(latest, signal)) return { runId: latest.runId, chainId: latest.started.chainId, failure: null }
+  const verdict = judge(actor.id, latest, request)
+  if (verdict) {
+    if (signal && !verdict.failure) receive(actor, latest, signal, decision)
+    return verdict
+  }
+  const { openRun: replaced, mailbox } = actor
+  if (replaced) {
+    abort(
+      replaced,
+      'terminated',
+      failure('TerminatedError', `Run "${actor.id}" was replaced by a start with ifOpen: 'terminate'.`),
+      decision,
+    )
+  }
+  const { runId, chainId, name, input, options, fallback, source, attributes, delay } = request
+  const kind = request.kind === 'unknown' ? startableKind(name, decision) : request.kind
+  const notBefore = delay === null ? null : decision.now + delay
+  const run = begin(
+    actor,
+    {
+      runId,
+      chainId,
+      kind,
+      name,
+      input,
+      options,
+      fallback,
+      source,
+      attempt: 1,
+      notBefore,
+      attributes,
+      callCounts: NO_COUNTS,
+    },
+    decision,
+  )
+  // A stream of keyed signals may outlast many runs.
+  if (signal?.dedupe && latest instanceof Run && latest.dedupeKeys) run.append(latest.dedupeKeys.carry(decision.now))
+  if (mailbox) releaseHeld(actor, mailbox, decision)
+  if (signal) receive(actor, run, signal, decision)
+  return null
+}
+
+function judge(id: string, latest: Latest, { ifOpen, ifClosed }: Start): Verdict | null {
+  if (!latest) return null
+  const { runId } = latest
+  const chainId = latest instanceof Run ? latest.started.chainId : latest.chainId
+  const attach = { runId, chainId, failure: null }
+  const refuse = (why: string) => ({ runId, chainId, failure: failure('AlreadyStartedError', `The id "${id}" ${why}`) })
+  if (latest instanceof Run && !latest.closed) {
+    if (latest.kind === 'actor') return refuse('belongs to a keyed actor. Use another id.')
+    if (ifOpen === 'fail') return refuse("has an open run. Use another id, or ifOpen: 'attach' to share that run.")
+    return ifOpen === 'attach' ? attach : null
+  }
+  const { status } = latest instanceof Run ? latest.closed! : latest
+  if (
+    ifClosed === 'allow' ||
+    (status !== 'completed' && (ifClosed === 'allowFailed' || ifClosed === 'attachCompleted'))
+  )
+    return null
+  if (ifClosed === 'attach' || ifClosed === 'attachCompleted') return attach
+  return refuse(`had a run that is ${status}. Use another id, or ifClosed: 'allow' or 'attach'.`)
+}
+
+/** Keeps something unusable as a closed run. */
+export function park(actor: Actor, request: Park, decision: Decision): void {
+  if (actor.openRun || actor.mailbox) {
+    // The id is needed by a run or by the signals held for one, and they must not be displaced.
+    decision.effects.push({
+      type: 'send',
+      to: decision.address,
+      id: `${actor.id}:parked`,
+      body: request,
+      replyTo: null,
+    })
+  } else {
+    const { name, input, runId, source } = request
+    const run = begin(actor, { ...plainBeginning('record', name, input, runId), source }, decision)
+    close(run, 'parked', failed(request.failure), decision)
+  }
+}
+
+/** A run that was started by a name that its owner did not have goes on under one that has it. */
+export function identify(run: Run, decision: Decision): void {
+  const kind = startableKind(run.started.name, decision)
+  if (kind !== 'unknown') run.append({ type: 'identified', at: decision.now, kind })
+}
+
+function startableKind(name: string, { catalog }: Decision): Kind {
+  const kind = catalog.kindOf(name)
+  return kind === 'actor' ? 'unknown' : kind
+}

@@ -1,0 +1,156 @@
+import type { Event } from './events.js'
+import { Journal } from './journal.js'
+import type { Failure } from './values.js'
+
+/** An activity on its way: a workflow's step, or the one step of a job. */
+export interface Activity {
+  readonly kind: 'activity'
+  readonly step: number
+  readonly call: Event<'started' | 'stepScheduled'>
+  state: 'queued' | 'running' | 'handedOff' | 'backoff' | 'blocked'
+  /** When `scheduleToClose` began, and when the state did; in `backoff`, when it ends. */
+  scheduledAt: number
+  stateAt: number
+  /** The latest, running or not. */
+  attempt: Event<'attemptStarted'> | null
+  failures: number
+  /** Those of `failures` from before the last `retry` or `reset`, which no longer count against `maxAttempts`. */
+  forgiven: number
+  lastFailure: Failure | null
+  /** How often a worker has died while holding it. */
+  crashes: number
+  details: Buffer | null
+  isCancelled: boolean
+}
+
+export interface Timer {
+  readonly kind: 'timer'
+  readonly event: Event<'timerStarted' | 'signalAwaited' | 'conditionAwaited'>
+}
+
+/** `runId` is that of the run that issued it. A reset copies steps to a run with another, and answers must still find them. */
+export interface Publish {
+  readonly kind: 'publish'
+  readonly event: Event<'publishScheduled'>
+  readonly runId: string
+  readonly seq: number
+  refusal: Failure | null
+}
+
+export interface Request {
+  readonly kind: 'request'
+  readonly event: Event<'childScheduled' | 'requestSent'>
+  readonly runId: string
+}
+
+export type Pending = Activity | Timer | Publish | Request
+
+type ActivityEvent = Event<
+  | 'attemptStarted'
+  | 'attemptProgressed'
+  | 'attemptHandedOff'
+  | 'attemptFailed'
+  | 'attemptLost'
+  | 'retryDue'
+  | 'stepBlocked'
+>
+
+/** The part of a run that keeps what it waits for. */
+export abstract class Steps extends Journal {
+  /** By step. */
+  readonly pending = new Map<number, Pending>()
+  /** The activities that wait for a slot, oldest first. */
+  readonly queued: Activity[] = []
+  runningAttempts = 0
+  unsentPublishes = 0
+
+  activity(step: number): Activity | undefined {
+    const pending = this.pending.get(step)
+    return pending?.kind === 'activity' ? pending : undefined
+  }
+
+  activities(): Activity[] {
+    return [...this.pending.values()].filter((pending) => pending.kind === 'activity')
+  }
+
+  protected schedule(step: number, call: Activity['call'], at: number): void {
+    const activity: Activity = {
+      kind: 'activity',
+      step,
+      call,
+      state: 'queued',
+      scheduledAt: at,
+      stateAt: at,
+      attempt: null,
+      failures: 0,
+      forgiven: 0,
+      lastFailure: null,
+      crashes: 0,
+      details: null,
+      isCancelled: false,
+    }
+    this.pending.set(step, activity)
+    this.queued.push(activity)
+  }
+
+  protected foldActivity(event: ActivityEvent): void {
+    const activity = this.activity(event.step)!
+    switch (event.type) {
+      case 'attemptStarted':
+        activity.attempt = event
+        return this.#move(activity, 'running', event.at)
+      case 'attemptProgressed':
+        activity.details = event.details
+        return
+      case 'attemptHandedOff':
+        return this.#move(activity, 'handedOff', event.at)
+      case 'attemptFailed':
+      case 'stepBlocked':
+        activity.failures++
+        activity.lastFailure = event.failure
+        return event.type === 'stepBlocked'
+          ? this.#move(activity, 'blocked', event.at)
+          : this.#move(activity, 'backoff', event.retryAt)
+      case 'attemptLost':
+        if (event.crashed) activity.crashes++
+        return this.#move(activity, 'queued', event.at)
+      case 'retryDue':
+        return activity.state === 'blocked' ? this.renew(activity, event.at) : this.#move(activity, 'queued', event.at)
+    }
+  }
+
+  /** Queues it with all its attempts and time ahead of it. */
+  protected renew(activity: Activity, at: number): void {
+    activity.forgiven = activity.failures
+    activity.crashes = 0
+    activity.scheduledAt = at
+    this.#move(activity, 'queued', at)
+  }
+
+  protected settle(step: number): void {
+    const pending = this.pending.get(step)
+    if (pending?.kind === 'activity') this.#leaveState(pending)
+    if (pending?.kind === 'publish') this.unsentPublishes--
+    this.pending.delete(step)
+  }
+
+  protected settleAll(): void {
+    if (this.pending.size > 0) this.pending.clear()
+    this.queued.length = this.runningAttempts = this.unsentPublishes = 0
+  }
+
+  #move(activity: Activity, state: Activity['state'], at: number): void {
+    this.#leaveState(activity)
+    activity.state = state
+    activity.stateAt = at
+    if (state === 'running') this.runningAttempts++
+    else if (state === 'queued') this.queued.push(activity)
+  }
+
+  #leaveState(activity: Activity): void {
+    if (activity.state === 'running') this.runningAttempts--
+    else if (activity.state !== 'queued') return
+    else if (this.queued[0] === activity) this.queued.shift()
+    else this.queued.splice(this.queued.indexOf(activity), 1)
+  }
+}
