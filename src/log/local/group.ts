@@ -56,6 +56,7 @@ export function settle(group: Group, shares: readonly Share[]): void {
 }
 
 export function hasLapsed(seat: Seat, nowMs: number, processes: Processes): boolean {
+  if (processes.isAlone) return false
   const state = seat.process === processes.self ? 'running' : processes.stateOf(seat.process)
   return state === 'dead' || nowMs - seat.heartbeatAtMs > (state === 'running' ? STALL_MS_MAX : SESSION_MS)
 }

@@ -11,6 +11,8 @@ import { LocalLog } from './local-log.js'
 import type { Storage } from './platform.js'
 import { systemClock, systemProcesses } from './system.js'
 
+export { MemoryCluster, openMemoryLog } from './memory.js'
+
 /** The open directories, by their data file's inode: a path can be an alias, or be deleted and made again. */
 const connectors = new Map<string, () => Log>()
 

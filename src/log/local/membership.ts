@@ -24,7 +24,7 @@ export class LocalMembership implements Membership {
   readonly #key: string
   readonly #id: string
   readonly #unwatch: Cancel
-  #cancelCheck: Cancel
+  #cancelCheck: Cancel | undefined
   #isSeated = false
   #isUpdating = false
   #wantsRound = false
@@ -38,7 +38,7 @@ export class LocalMembership implements Membership {
     this.#key = keys.group(options.group)
     this.#id = broker.platform.newId()
     this.#unwatch = broker.watch(this.#key, () => this.#step())
-    this.#cancelCheck = this.#checkLater()
+    if (!broker.platform.processes.isAlone) this.#checkLater()
     broker.platform.clock.soon(() => this.#step())
   }
 
@@ -72,7 +72,7 @@ export class LocalMembership implements Membership {
 
   leave(): Promise<void> {
     this.#unwatch()
-    this.#cancelCheck()
+    this.#cancelCheck?.()
     this.#left ??= this.#change((group) => removeSeats(group, (seat) => seat.id === this.#id))
       // The others drop the seat once it lapses.
       .catch(() => {})
@@ -80,9 +80,11 @@ export class LocalMembership implements Membership {
     return this.#left
   }
 
-  #checkLater(): Cancel {
-    return this.#options.broker.platform.clock.after(CHECK_INTERVAL_MS, () => {
-      this.#cancelCheck = this.#checkLater()
+  #checkLater(): void {
+    const { clock, processes } = this.#options.broker.platform
+    this.#cancelCheck ??= clock.after(CHECK_INTERVAL_MS, () => {
+      this.#cancelCheck = undefined
+      if (!processes.isAlone) this.#checkLater()
       this.#step({ checkSeats: true })
     })
   }
@@ -160,6 +162,7 @@ export class LocalMembership implements Membership {
       this.#report(error)
       this.#options.broker.platform.clock.after(CHECK_INTERVAL_MS, () => {
         if (this.#assigningRound === round) this.#assigningRound = undefined
+        this.#step()
       })
     }
   }
@@ -205,6 +208,8 @@ export class LocalMembership implements Membership {
   }
 
   #report(error: unknown): void {
-    if (!this.#left) this.#options.member.onError(error)
+    if (this.#left) return
+    this.#checkLater()
+    this.#options.member.onError(error)
   }
 }

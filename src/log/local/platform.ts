@@ -40,6 +40,8 @@ export interface Clock {
 
 export interface Processes {
   readonly self: string
+  /** No other can share the storage. A member of a group then never lapses, and needs no heartbeat. */
+  readonly isAlone?: boolean
   /** `exists` is for a system that does not tell a running process from a stopped one. */
   stateOf(process: string): 'running' | 'stopped' | 'exists' | 'dead'
 }
