@@ -4,6 +4,8 @@ export interface MemberStatus {
   readonly worker: string
   /** It wants its partitions to go to others. */
   readonly leaving: boolean
+  /** Partitions that it cannot serve. */
+  readonly declined?: readonly number[]
   readonly serving: readonly number[]
   /** Partitions that it is reading up on, and those of them that it could serve at once. */
   readonly warming: readonly number[]
@@ -26,7 +28,7 @@ export function sharePartitions(members: readonly MemberStatus[], partitions: nu
     partitions,
   )
   for (let partition = 0; partition < partitions; partition++) {
-    const target = targets.get(partition)
+    const target = willing(targets.get(partition), members, partition)
     const owner = target?.serving.includes(partition)
       ? target
       : members.find((each) => each.serving.includes(partition))
@@ -35,6 +37,13 @@ export function sharePartitions(members: readonly MemberStatus[], partitions: nu
     if (target && target !== next) plans.get(target)!.warm.push(partition)
   }
   return [...plans.values()]
+}
+
+/** `target`, or else a member that has not declined the partition, if there is one. */
+function willing(target: MemberStatus | undefined, members: readonly MemberStatus[], partition: number) {
+  if (!target?.declined?.includes(partition)) return target
+  const others = members.filter(({ leaving, declined }) => !leaving && !declined?.includes(partition))
+  return others.find(({ serving, warming }) => [...serving, ...warming].includes(partition)) ?? others[0] ?? target
 }
 
 function balance(members: readonly MemberStatus[], partitions: number): Map<number, MemberStatus> {

@@ -40,15 +40,17 @@ export interface Route {
   readonly isForwarded: boolean
   /** Whether the topic is Odradek's, to be trimmed once read. */
   readonly isOwn: boolean
+  readonly carriesSignals: boolean
   /** `undefined` skips the record, and a throw parks it. `recordId` names it by its coordinates. */
   deliver(record: LogRecord, source: Source, recordId: string): Delivery | undefined | Promise<Delivery | undefined>
 }
 
 /** The built-in receiver of `.signals`. */
-export function signalsRoute({ signalsGroup, topics, address }: Queue, { payloads }: StartSettings): Route {
+export function signalsRoute({ name, topics, address }: Queue, { payloads }: StartSettings): Route {
   return {
     name: '.signals',
-    group: signalsGroup,
+    group: `${name}.signals`,
+    carriesSignals: true,
     topic: topics.signals,
     from: 'beginning',
     home: address,
@@ -121,6 +123,7 @@ export function receiverRoute(receiver: Receiver, queue: Queue, settings: StartS
     home,
     isForwarded,
     isOwn: false,
+    carriesSignals: signal !== undefined,
     deliver(record, source, recordId) {
       if (!record.value) return undefined
       const value = decodeValue(format, record.value)

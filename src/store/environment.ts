@@ -46,7 +46,7 @@ export class Environment {
 
   /** Runs `write` as one transaction, once the one before is on disk. After one rejection, all reject. */
   write(write: () => void): Promise<unknown> {
-    return (this.#lastWrite = this.#lastWrite.then(() => this.root.batch(write)))
+    return (this.#lastWrite = this.#lastWrite.then(() => this.root.batch(write).catch(throwCause)))
   }
 
   async close(): Promise<void> {
@@ -82,6 +82,12 @@ export class Environment {
       return false
     }
   }
+}
+
+/** lmdb gives the reason as a second rejected promise, which ends the process unless it is handled. */
+async function throwCause(error: Error & { commitError?: Promise<never> }): Promise<never> {
+  await error.commitError
+  throw error
 }
 
 function startOf(file: string): Buffer {

@@ -95,7 +95,7 @@ export class PartitionCache {
   /** How much is new since the last flush, as a share of what one flush should carry. */
   get pressure(): number {
     const { actors, cells, bytes } = this.#changes
-    return Math.max((actors.size + cells.size) / 5000, bytes / 8_000_000)
+    return Math.max((actors.size + cells.size) / 2500, bytes / 8_000_000)
   }
 
   /** Whether a further flush has something to write. */

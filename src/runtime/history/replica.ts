@@ -84,8 +84,10 @@ export class Replica {
     }
   }
 
-  #apply({ key: keyBytes, value, offset }: LogRecord): void {
+  #apply({ key: keyBytes, value: view, offset }: LogRecord): void {
     const { cache } = this
+    // The cache may keep it for long, and a view would keep its whole page.
+    const value = view && Buffer.from(view)
     const key = keyBytes?.toString() ?? ''
     const parsed = parseKey(key)
     if (!parsed) throw this.#damaged(offset, 'its key is not one that Odradek writes')

@@ -7,7 +7,7 @@ const FLUSH_AFTER_MS = 500
 const TIDY_EVERY_MS = 10_000
 const REVISIT_PAGE = 256
 /** For the idle actors of all of a worker's partitions together. */
-const RESIDENT_BYTES_MAX = 48_000_000
+const RESIDENT_BYTES_MAX = 32_000_000
 
 /** A partition's work in the background: the cache, trimming, and forgetting what has expired. */
 export class Housekeeping {
@@ -30,13 +30,8 @@ export class Housekeeping {
       this.cacheChanged()
     })
     partition.inBackground('tidy up', async () => {
-      for (
-        await pause(TIDY_EVERY_MS, partition.signal);
-        !partition.hasEnded;
-        await pause(TIDY_EVERY_MS, partition.signal)
-      ) {
-        await this.#tidy()
-      }
+      const rest = () => pause(TIDY_EVERY_MS, partition.signal, { ref: false })
+      for (await rest(); !partition.hasEnded; await rest()) await this.#tidy()
     })
   }
 
@@ -44,21 +39,33 @@ export class Housekeeping {
     clearTimeout(this.#flushTimer)
   }
 
+  get isBehind(): boolean {
+    return this.#pressure > 2 || this.#partition.cache.closed.pressure > 8
+  }
+
+  /** Runs stay in memory until they are on disk, so a worker's partitions share one budget, and the fullest give way. */
+  get #pressure(): number {
+    const { cache, host } = this.#partition
+    let total = 0
+    for (const each of host.partitions.values()) total += each.cache.pressure
+    return Math.min(total, cache.pressure * host.partitions.size)
+  }
+
   cacheChanged(): void {
     const { hasEnded, cache } = this.#partition
     if (hasEnded) return
-    if (cache.pressure >= 1 || cache.closed.pressure >= 1) this.#flusher.kick()
+    if (this.#pressure >= 1 || cache.closed.pressure >= 1) this.#flusher.kick()
     this.#flushTimer ??= setTimeout(() => {
       this.#isFlushDue = true
       this.#flusher.kick()
-    }, FLUSH_AFTER_MS)
+    }, FLUSH_AFTER_MS).unref()
   }
 
   async #flush(): Promise<void> {
     const partition = this.#partition
     const { cache } = partition
     if (!partition.hasEnded) await cache.closed.flush()
-    if (partition.hasEnded || !(this.#isFlushDue || cache.pressure >= 1)) return
+    if (partition.hasEnded || !(this.#isFlushDue || this.#pressure >= 1)) return
     this.stop()
     this.#flushTimer = undefined
     this.#isFlushDue = false
@@ -66,7 +73,7 @@ export class Housekeeping {
     partition.guard(() => {
       cache.vouch()
       partition.residents.shrink(RESIDENT_BYTES_MAX / partition.host.partitions.size)
-      if (cache.hasAged) this.cacheChanged()
+      if (cache.hasAged || cache.pressure > 0) this.cacheChanged()
     })
   }
 
@@ -75,7 +82,10 @@ export class Housekeeping {
     const partition = this.#partition
     for (let from: AgendaKey | undefined = [0, '']; from && !partition.hasEnded;) {
       const keys = partition.cache.agenda('revisit', from, REVISIT_PAGE + 1)
-      for (const [, id] of keys.slice(0, REVISIT_PAGE)) partition.residents.find(id)
+      for (const [, id] of keys.slice(0, REVISIT_PAGE)) {
+        partition.residents.find(id)
+        partition.committer.endInput()
+      }
       from = keys[REVISIT_PAGE]
       this.cacheChanged()
       do await (partition.isBehind ? pause(5) : nextTurn())

@@ -11,6 +11,8 @@ const EVENT_BYTES = 150
 export class Residents {
   readonly #partition: Partition
   readonly #byId = new Map<string, Resident>()
+  /** Ids whose leftovers await their tombstones. Those make the id unwritten, so it must still be in memory then. */
+  readonly #clearing = new Set<string>()
 
   constructor(partition: Partition) {
     this.#partition = partition
@@ -63,7 +65,8 @@ export class Residents {
   }
 
   #mayEvict(resident: Resident): boolean {
-    return resident.isSettled && !this.#partition.cache.isUnwritten(resident.id)
+    const { id } = resident
+    return resident.isSettled && !this.#clearing.has(id) && !this.#partition.cache.isUnwritten(id)
   }
 
   #evict(resident: Resident): void {
@@ -88,7 +91,10 @@ export class Residents {
       resident.journals.push(filing.journal)
       resident.bytes += filing.journal.bytes
     }
-    partition.committer.bury(id, leftovers)
+    if (leftovers.length > 0 && !this.#clearing.has(id)) {
+      this.#clearing.add(id)
+      partition.committer.bury(id, leftovers, () => this.#clearing.delete(id))
+    }
     if (filings.length === 0) return undefined
     this.keep(resident)
     partition.resume(resident)

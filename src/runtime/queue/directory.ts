@@ -3,7 +3,15 @@ import type { QueueAddress } from '../../core/values.js'
 import { ConfigError } from '../../core/errors.js'
 import { LogError, type Log, type TopicInfo } from '../../log/log.js'
 import { Manifest } from './manifest.js'
-import { checkSettings, settingsFor, type Role, type TopicOptions } from './settings.js'
+import {
+  checkBatchLimit,
+  checkSettings,
+  commandBytesFor,
+  needsLargerBatches,
+  settingsFor,
+  type Role,
+  type TopicOptions,
+} from './settings.js'
 
 const PARTITIONS_DEFAULT = 12
 const REPLY_PARTITIONS = 4
@@ -34,7 +42,7 @@ export interface Queue extends Layout {
   /** What the names of its topics, groups and transactional ids start with. */
   readonly name: string
   readonly topics: Readonly<Record<Role, string>>
-  readonly signalsGroup: string
+  readonly workersGroup: string
   readonly replyPartitions: number
   readonly manifest: Manifest
 }
@@ -54,7 +62,12 @@ export class Directory {
   /** A queue that this app serves or sends to, which must have the partitions that the app asks for. */
   async queue(address: QueueAddress): Promise<Queue> {
     const queue = await this.destination(address)
-    const { partitions: wanted, home } = this.#options
+    const { partitions: wanted, home, maxPayload } = this.#options
+    if (needsLargerBatches(maxPayload)) {
+      // A command that only just fits the inbox would never fit history or the closed topic.
+      const { history } = queue.topics
+      checkBatchLimit(`Topic ${history}`, await this.#log.topicSettings(history), maxPayload)
+    }
     if (wanted === undefined || wanted === queue.partitions || address.domain !== home.domain) return queue
     throw new ConfigError(
       `Queue ${queue.name} has ${queue.partitions} partitions, not ${wanted}, and that cannot change. ` +
@@ -71,6 +84,13 @@ export class Directory {
       queue.catch(() => this.#queues.delete(name))
     }
     return queue
+  }
+
+  /** The largest command that a queue's topics can take. The default `maxPayload` always fits. */
+  async commandBytesMax({ topics }: Queue): Promise<number> {
+    return needsLargerBatches(this.#options.maxPayload)
+      ? commandBytesFor(await this.#log.topicSettings(topics.history))
+      : Infinity
   }
 
   /** Refuses a queue whose topics have been re-created or repartitioned. */
@@ -156,7 +176,7 @@ export class Directory {
       address,
       name,
       topics,
-      signalsGroup: `${name}.signals`,
+      workersGroup: `${name}.workers`,
       replyPartitions: replies!.partitions,
       manifest,
     }

@@ -76,10 +76,17 @@ function isAsSafe(name: string, found: string, wanted: string): boolean {
 
 const batchBytesFor = (maxPayload: number) => Math.max(maxPayload, 512 * 1024) + BATCH_HEADROOM
 
-function checkBatchLimit(what: string, settings: Settings, maxPayload: number): void {
+/** Whether topics that were made with the default `maxPayload` may be too small. */
+export const needsLargerBatches = (maxPayload: number): boolean => batchBytesFor(maxPayload) > batchBytesFor(0)
+
+export function checkBatchLimit(what: string, settings: Settings, maxPayload: number): void {
   const [found, needed] = [settings['max.message.bytes'], batchBytesFor(maxPayload)]
   if (found === undefined || Number(found) >= needed) return
   throw new ConfigError(
     `${what} has max.message.bytes=${found}, too little for maxPayload. Set it to ${needed} or more.`,
   )
 }
+
+/** A payload, with room for the ids and options around it. */
+export const commandBytesFor = (settings: Settings): number =>
+  Number(settings['max.message.bytes']) - BATCH_HEADROOM + 100_000

@@ -6,6 +6,13 @@ import type { ReplyWriter } from '../queue/reply-writer.js'
 import type { Registry } from './registry.js'
 import type { Slots } from './slots.js'
 
+/** A topic from which signals come, and the group that reads it. */
+export interface Feed {
+  readonly group: string
+  readonly topic: string
+  readonly isForwarded: boolean
+}
+
 export interface HostOptions {
   readonly log: Log
   readonly directory: Directory
@@ -18,7 +25,9 @@ export interface HostOptions {
   readonly concurrency: number
   readonly retentionMs: number
   readonly signalHoldMs: number
+  readonly holdsProcess: boolean
   readonly cachePath: string
+  readonly signalFeeds: readonly Feed[]
 }
 
 /** What the partitions of one worker share. */

@@ -98,15 +98,17 @@ export class Tenure {
     signal.throwIfAborted()
     const partition = new Partition(host, this.#number, replica.cache, closed, claim)
     const servingSince = Date.now()
-    signal.addEventListener('abort', () => void within(DRAIN_MS, partition.drain()).then(() => partition.end()))
+    const handOver = () => void within(DRAIN_MS, partition.drain()).then(() => partition.end())
+    signal.addEventListener('abort', handOver)
     host.partitions.set(this.#number, partition)
     this.problem = undefined
-    partition.guard(() => partition.start())
+    partition.guard(() => partition.start(this.isWarm))
     partition.logger.debug({ claim: claim.offset }, 'Serving')
     void host.replies.announceOwner(this.#number)
     const reason = await partition.ended
+    signal.removeEventListener('abort', handOver)
     host.partitions.delete(this.#number)
-    const wasWorking = reason instanceof LogError && partition.committer.hasCommitted
+    const wasWorking = reason instanceof LogError && reason.kind !== 'refused' && partition.committer.hasCommitted
     if (wasWorking || Date.now() - servingSince > HEALTHY_AFTER_MS) this.#failures = 0
     // The next owner does not wait for this one to finish.
     return signal.aborted && reason instanceof LogError ? undefined : reason
