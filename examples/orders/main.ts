@@ -87,8 +87,10 @@ async function main(file: string): Promise<void> {
   const firstLines = new Map<string, Line>()
   for (const line of lines) if (line.order && !firstLines.has(line.order.id)) firstLines.set(line.order.id, line)
   const orders = [...firstLines.values()].map(({ order }) => order!)
-  if (orders.length === 0)
+  if (orders.length === 0) {
+    printRows(lines.slice(0, 3).map(({ number, problem }) => `line ${number}: ${problem}`))
     fail(`${file} has no orders. Each line must be UTF-8 JSON such as {"id":"A-1","amount":12.5}.`)
+  }
 
   const app = await connect({ domain, dataDir, partitions: 4, logger: false })
   console.log(process.env.KAFKA_BROKERS ? `Using Kafka, under the domain ${domain}.` : 'Using the embedded log.')
