@@ -51,6 +51,7 @@ export class Attempt implements UserCode {
   readonly number: number
   /** Of the last heartbeat of an earlier attempt. */
   readonly earlierDetails: Buffer | null
+  hasStarted = false
   isHandedOff = false
   #report: Report | undefined
   #controller: AbortController | undefined
@@ -81,6 +82,7 @@ export class Attempt implements UserCode {
 
   start(): void {
     if (!this.#report) return
+    this.hasStarted = true
     const { run, activity, policy } = this.plan
     if (policy.heartbeat <= TIMER_MAX_MS) this.#heartbeat = this.#timeOutIn(policy.heartbeat, 'heartbeat')
     try {

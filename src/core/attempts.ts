@@ -1,7 +1,7 @@
 // Attempts of an activity, and what follows when one ends.
 import type { Decision } from './actor.js'
 import { close } from './closing.js'
-import type { AttemptOutcome, AttemptReport, Complete } from './commands.js'
+import type { AttemptOutcome, AttemptRef, AttemptReport } from './commands.js'
 import { retryDelay } from './policy.js'
 import type { Run } from './run.js'
 import type { Activity } from './steps.js'
@@ -37,13 +37,8 @@ export function takeReport(run: Run, report: AttemptReport, decision: Decision):
     )
 }
 
-/** Ends an attempt from outside, or gives the reason not to. */
-export function complete(
-  id: string,
-  run: Run | undefined,
-  { attempt, outcome }: Complete,
-  decision: Decision,
-): Failure | null {
+/** The activity that a completion from outside is for, or why there is none. */
+export function findUnderWay(id: string, run: Run | undefined, attempt: AttemptRef | null): Activity | Failure {
   // The completion may overtake the attempt that handed the token out, or follow a crash that put it back in the queue.
   const isUnderWay = (each: Activity) => each.attempt !== null && each.state !== 'backoff' && each.state !== 'blocked'
   let matches = run?.activities().filter(isUnderWay) ?? []
@@ -64,11 +59,10 @@ export function complete(
       'NotFoundError',
       `"${id}" has no such attempt under way. It has been completed, or has failed, timed out or been cancelled.`,
     )
-  endAttempt(run!, activity, outcome, decision)
-  return null
+  return activity
 }
 
-function endAttempt(
+export function endAttempt(
   run: Run,
   activity: Activity,
   { result, failure: error, terminal, retryAt }: AttemptOutcome,

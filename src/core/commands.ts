@@ -17,7 +17,8 @@ export interface Start extends Call {
   readonly reply: 'none' | 'started' | 'result'
   readonly delay: number | null
   readonly attributes: string | null
-  readonly signal: Signal | null
+  /** Only the branch of a union is read back with its `type`. */
+  readonly signal: Omit<Signal, 'type'> | null
 }
 
 export interface Signal {

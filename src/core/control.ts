@@ -26,19 +26,22 @@ export function stop(actor: Actor, { action, reason }: Control, decision: Decisi
 
 function cancel(run: Run, reason: Failure, decision: Decision): void {
   if (run.cancellation) return
-  // No code has run, so there is nothing to clean up.
-  if (run.isDelayed || run.kind === 'unknown') return abort(run, 'cancelled', reason, decision)
+  // No code has run, or it has run to its end, so there is nothing to clean up.
+  if (run.isDelayed || run.kind === 'unknown' || run.isExhausted) return abort(run, 'cancelled', reason, decision)
   run.append({ type: 'cancelRequested', at: decision.now, failure: reason })
   if (run.kind === 'job') cancelActivity(run, run.activities()[0]!, reason, decision)
 }
 
 export function retry(actor: Actor, run: Run, decision: Decision): Failure | null {
   const { closed } = run
+  const failedSeq = run.blocked?.failedSeq
+  if (failedSeq) {
+    reset(actor, run, failedSeq - 1, 'retry', decision)
+    return null
+  }
   if (!closed) {
     const blocked = run.activities().filter(({ state }) => state === 'blocked')
     for (const { step } of blocked) run.append({ type: 'retryDue', at: decision.now, step })
-    const failedSeq = run.blocked?.failedSeq
-    if (failedSeq) reset(actor, run, failedSeq - 1, decision)
     return blocked.length > 0 || run.blocked
       ? null
       : invalid(`"${actor.id}" is open and not blocked, so there is nothing to retry.`)
@@ -48,7 +51,7 @@ export function retry(actor: Actor, run: Run, decision: Decision): Failure | nul
       `"${actor.id}" is ${closed.status}, and only a run that has failed, timed out or is blocked can be retried.`,
     )
   }
-  reset(actor, run, (closed.failedSeq ?? run.events.length) - 1, decision)
+  reset(actor, run, (closed.failedSeq ?? run.events.length) - 1, 'retry', decision)
   return null
 }
 
@@ -57,7 +60,7 @@ export function resetTo(actor: Actor, run: Run, seq: number, decision: Decision)
   const last = run.events.length - (run.closed ? 1 : 0)
   if (seq < 1 || seq > last)
     return invalid(`"${actor.id}" can be reset to a seq from 1 to ${last}, and not to ${seq}. See its history().`)
-  reset(actor, run, seq, decision)
+  reset(actor, run, seq, 'reset', decision)
   return null
 }
 

@@ -45,7 +45,7 @@ interface Fields {
   waitEnded: { step: number; wait: number }
   stepCancelled: { step: number; target: number }
   publishScheduled: { step: number; topic: string; message: Message }
-  childScheduled: Addressed & { start: Start; ordinal: number; parentClose: ParentClose | 'byKind' }
+  childScheduled: Addressed & { start: Omit<Start, 'type'>; ordinal: number; parentClose: ParentClose | 'byKind' }
   requestSent: Addressed & { body: Signal | Read | Invoke | Control }
   releaseChecked: { name: string }
   attributesSet: { attributes: string }

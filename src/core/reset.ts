@@ -1,5 +1,6 @@
 // A new run that begins with the first part of another's history.
 import type { Actor, Decision } from './actor.js'
+import { STEP_CANCELLED } from './attempts.js'
 import { letGo, NO_OUTCOME } from './closing.js'
 import { isCommand, type Event } from './events.js'
 import { sendRequest } from './requests.js'
@@ -10,18 +11,43 @@ import { failure } from './values.js'
 
 type Settling = Event<'stepCompleted' | 'stepFailed' | 'childStarted' | 'published'>
 
-/** Keeps `old`'s events up to and including `seq`, and reapplies what came to it from outside after that. */
-export function reset(actor: Actor, old: Run, seq: number, decision: Decision): void {
+/**
+ * Keeps `old`'s events up to and including `seq`, and reapplies what came to it from outside after that. An activity that
+ * was under way at that point runs again after a `reset`; after a `retry`, only if it did not go on to complete.
+ */
+export function reset(actor: Actor, old: Run, seq: number, cause: 'reset' | 'retry', decision: Decision): void {
   const at = decision.now
   const run = new Run(decision.nextNumber())
-  const [kept, dropped] = [old.events.slice(0, seq), old.events.slice(seq)]
+  const kept = old.events.slice(0, seq)
   for (const event of kept) run.append(event)
   // Whatever has left no trace in the kept part counts as new to the code.
   run.seen = Math.min(old.seen, kept.findLastIndex(isCommand) + 1)
   run.append({ type: 'reset', at, runId: decision.nextRunId() })
 
-  const settled = new Map<number, Settling>()
-  for (const [index, event] of dropped.entries()) {
+  const outcomes = reapply(old, seq, run, at)
+  const cancelled = new Set(run.commands.flatMap((each) => (each.type === 'stepCancelled' ? [each.target] : [])))
+  for (const [step, pending] of run.pending) {
+    if (pending.kind === 'timer') continue
+    const outcome = outcomes.get(step)
+    // What has happened elsewhere cannot be undone, and must not happen twice.
+    const stands = outcome?.type !== 'stepFailed' && (pending.kind !== 'activity' || cause === 'retry')
+    const isAwaited = pending.kind === 'request' && old.pending.has(step)
+    if (outcome && (stands || cancelled.has(step))) run.append({ ...outcome, at })
+    else if (isAwaited) continue
+    else if (cancelled.has(step)) run.append({ type: 'stepFailed', at, step, failure: STEP_CANCELLED })
+    else if (pending.kind === 'request') resend(actor.id, run, pending, outcome !== undefined, decision)
+  }
+  if (!old.closed) {
+    letGo(old, null, decision, run.commands.length)
+    markContinued(old, NO_OUTCOME, decision)
+  }
+  actor.journals.push(run)
+}
+
+/** Copies the messages that came after `seq`, and gives the outcomes that did, by step. */
+function reapply(old: Run, seq: number, run: Run, at: number): Map<number, Settling> {
+  const outcomes = new Map<number, Settling>()
+  for (const [index, event] of old.events.slice(seq).entries()) {
     switch (event.type) {
       case 'signalReceived':
       case 'remembered':
@@ -39,39 +65,32 @@ export function reset(actor: Actor, old: Run, seq: number, decision: Decision): 
       case 'stepFailed':
       case 'childStarted':
       case 'published':
-        settled.set(event.step, event)
+        outcomes.set(event.step, event)
         break
       default:
     }
   }
-  for (const [step, pending] of run.pending) {
-    const outcome = settled.get(step)
-    if (pending.kind !== 'publish' && pending.kind !== 'request') continue
-    // What has happened elsewhere cannot be undone, and must not happen twice.
-    if (outcome && outcome.type !== 'stepFailed') run.append({ ...outcome, at })
-    else if (pending.kind === 'request' && !old.pending.has(step))
-      resend(actor.id, run, pending, outcome !== undefined, decision)
-  }
-  if (!old.closed) {
-    letGo(old, null, decision, run.commands.length)
-    markContinued(old, NO_OUTCOME, decision)
-  }
-  actor.journals.push(run)
+  return outcomes
 }
 
-function resend(id: string, run: Run, { event, runId }: Request, hasFailed: boolean, decision: Decision): void {
-  if (event.type === 'childScheduled') {
-    const start = {
-      ...event.start,
-      runId: decision.nextRunId(),
-      ifOpen: 'attach',
-      ifClosed: 'attachCompleted',
-    } as const
-    sendRequest(id, runId, event, start, decision)
-  } else if (hasFailed || event.body.type !== 'invoke') {
-    sendRequest(id, runId, event, event.body, decision)
-  } else {
+function resend(id: string, run: Run, { event }: Request, hasFailed: boolean, decision: Decision): void {
+  const at = decision.now
+  const { step } = event
+  if (event.type === 'requestSent' && event.body.type === 'invoke' && !hasFailed) {
     const message = `"${event.name}" was sent to "${event.id}" before the reset, and whether it took effect is unknown.`
-    run.append({ type: 'stepFailed', at: decision.now, step: event.step, failure: failure('CancelledError', message) })
+    return run.append({ type: 'stepFailed', at, step, failure: failure('CancelledError', message) })
   }
+  // An answer to the first request may still come, such as the end of a child that the old run took with it.
+  run.append({ type: 'retryDue', at, step })
+  const body =
+    event.type === 'requestSent'
+      ? event.body
+      : ({
+          ...event.start,
+          type: 'start',
+          runId: decision.nextRunId(),
+          ifOpen: 'attach',
+          ifClosed: 'attachCompleted',
+        } as const)
+  sendRequest(id, run.runId, event, body, decision)
 }

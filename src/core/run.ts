@@ -35,6 +35,8 @@ export class Run extends Steps {
   readonly commands: WorkflowCommand[] = []
   /** How many events the code must go through to be up to date. */
   due = 0
+  /** The seq of its latest `reset` event. */
+  resetSeq = 0
   /** The number of a job's latest attempt, or of a workflow's. */
   attempt = 1
   /** A keyed actor's. Empty until a call has changed it. */
@@ -66,11 +68,16 @@ export class Run extends Steps {
   }
 
   get needsTurn(): boolean {
-    return this.entry !== null && !this.closed && (this.seen < this.due || this.blocked !== null)
+    return this.entry !== null && !this.closed && !this.isExhausted && (this.seen < this.due || this.blocked !== null)
   }
 
   get isDelayed(): boolean {
     return this.pending.has(DELAY_STEP)
+  }
+
+  /** The workflow has thrown for the last time, and waits for `retry`. */
+  get isExhausted(): boolean {
+    return Boolean(this.blocked?.failedSeq)
   }
 
   get isFull(): boolean {
@@ -104,11 +111,15 @@ export class Run extends Steps {
       case 'attemptStarted':
         if (this.kind === 'job') this.attempt = this.activity(event.step)!.failures + 1
         return this.foldActivity(event)
+      case 'retryDue': {
+        const pending = this.pending.get(event.step)
+        if (pending?.kind !== 'request') return this.foldActivity(event)
+        return void this.pending.set(event.step, { ...pending, runId: this.runId })
+      }
       case 'attemptProgressed':
       case 'attemptHandedOff':
       case 'attemptFailed':
       case 'attemptLost':
-      case 'retryDue':
       case 'stepBlocked':
         return this.foldActivity(event)
       case 'stepCompleted':
@@ -275,8 +286,8 @@ export class Run extends Steps {
 
   #foldReset({ at, runId }: Event<'reset'>): void {
     this.runId = runId
-    this.since = at
-    this.due = this.events.length
+    this.since = Math.max(at, this.since)
+    this.due = this.resetSeq = this.events.length
     this.blocked = null
     for (const activity of this.activities()) this.renew(activity, at)
   }

@@ -1,5 +1,5 @@
 // Upper bounds of encoded sizes that are cheap to work out. `shouldContinueAsNew` reads them, so replay depends on them.
-import type { Command, CommandBody, Reply } from './commands.js'
+import type { Command, CommandBody, Reply, Signal, Start } from './commands.js'
 import type { Event } from './events.js'
 import type { Call, Caller, Failure, Message, Outcome, PolicyLayer } from './values.js'
 
@@ -73,11 +73,11 @@ function variableSizeOf(event: Event): number {
     case 'signalReceived':
       return sizeOfText(event.name) + event.value.length
     case 'signalHeld':
-      return sizeOfBody({ ...event, type: 'signal' })
+      return sizeOfSignal(event)
     case 'publishScheduled':
       return event.topic.length + sizeOfMessage(event.message)
     case 'childScheduled':
-      return sizeOfAddressed(event) + sizeOfText(event.name) + sizeOfBody(event.start)
+      return sizeOfAddressed(event) + sizeOfText(event.name) + sizeOfStart(event.start)
     case 'requestSent':
       return sizeOfAddressed(event) + sizeOfText(event.name) + sizeOfBody(event.body)
     case 'childStarted':
@@ -103,14 +103,20 @@ export function sizeOfCommand({ id, forwardTo, replyTo, body }: Command): number
   )
 }
 
+const sizeOfSignal = ({ name, value, parkAs }: Omit<Signal, 'type'>): number =>
+  FIXED_BYTES + sizeOfText(name) + value.length + 2 * sizeOfText(parkAs)
+
+function sizeOfStart(start: Omit<Start, 'type'>): number {
+  const labels = sizeOfText(start.source?.topic) + sizeOfText(start.attributes)
+  return 2 * FIXED_BYTES + sizeOfCall(start) + labels + (start.signal ? sizeOfSignal(start.signal) : 0)
+}
+
 function sizeOfBody(body: CommandBody): number {
   switch (body.type) {
-    case 'start': {
-      const labels = sizeOfText(body.source?.topic) + sizeOfText(body.attributes)
-      return 2 * FIXED_BYTES + sizeOfCall(body) + labels + (body.signal ? sizeOfBody(body.signal) : 0)
-    }
+    case 'start':
+      return sizeOfStart(body)
     case 'signal':
-      return FIXED_BYTES + sizeOfText(body.name) + body.value.length + 2 * sizeOfText(body.parkAs)
+      return sizeOfSignal(body)
     case 'park':
       return 2048 + body.input.length + sizeOfFailure(body.failure)
     case 'attemptReport':

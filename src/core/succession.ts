@@ -56,7 +56,7 @@ export function failRun(
   } else if (error.timeout === 'run' && failedSeq === null) {
     abort(run, 'timedOut', error, decision)
   } else if (isRetryable && policy.onExhausted === 'block') {
-    run.append({ type: 'blocked', at: decision.now, failure: error, failedSeq })
+    run.append({ type: 'blocked', at: decision.now, failure: error, failedSeq: failedSeq ?? run.events.length + 1 })
   } else {
     letGo(run, null, decision)
     close(run, 'failed', failed(error), decision, failedSeq)

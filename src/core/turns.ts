@@ -57,7 +57,7 @@ export function endTurn(actor: Actor, run: Run, turn: Turn, decision: Decision):
 
 function record(id: string, run: Run, event: WorkflowCommand | Note, decision: Decision): void {
   if (event.type === 'callEnded') return endCall(run, event.call, event, null, decision)
-  if (event.type === 'childScheduled') sendRequest(id, run.runId, event, event.start, decision)
+  if (event.type === 'childScheduled') sendRequest(id, run.runId, event, { ...event.start, type: 'start' }, decision)
   else if (event.type === 'requestSent') sendRequest(id, run.runId, event, event.body, decision)
   else if (event.type === 'signalTaken' && event.rejection) {
     const { name, value } = run.unread.find((signal) => signal.name === event.name)!

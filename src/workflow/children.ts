@@ -32,7 +32,8 @@ export function toChild(
       : ({ ifOpen: 'fail', ifClosed: 'allowFailed' } as const)
   const manner = {
     ...ifExists,
-    runId: uuidOf('child', execution.runId, step),
+    // Not the code's runId: after a reset, that is still the old run's where the kept history ends.
+    runId: uuidOf('child', execution.run.runId, step),
     reply,
     fresh: false,
     source: null,

@@ -4,7 +4,7 @@ import { toPolicyLayer } from '../activity/options.js'
 import { toMessage, type OutgoingRecord } from '../codec/message.js'
 import type { Duration } from '../core/duration.js'
 import { LimitError, ValidationError } from '../core/errors.js'
-import type { WorkflowCommand } from '../core/events.js'
+import type { Event, WorkflowCommand } from '../core/events.js'
 import { LIMITS } from '../core/limits.js'
 import {
   checkDuration,
@@ -16,14 +16,16 @@ import {
   invalid,
 } from '../core/validate.js'
 import { NO_BYTES, type PolicyLayer, type Verdict } from '../core/values.js'
+import { HistoryCarrier } from './carrier.js'
 import { toChild } from './children.js'
 import { Conditions } from './conditions.js'
-import { actorProxy, Controls, type Carrier } from './controls.js'
+import { Continuation } from './continuation.js'
+import { actorProxy, Controls } from './controls.js'
 import type { ActorDefinition, Definition } from './definition.js'
 import type { Execution } from './execution.js'
 import type { Abortable, CallOptions, StepOptions, TimeoutOption, WorkflowContext } from './interface.js'
 import { toMessageType } from './messages.js'
-import { Lazy, Receive } from './receive.js'
+import { Receive } from './receive.js'
 import { Refusal } from './refusal.js'
 import { addressOf, checkActor, mergeAttributes, nameOf, START_OPTIONS, targetOf, type Attributes } from './requests.js'
 import { abortError, checkAbortSignal, type Waiter } from './waits.js'
@@ -31,6 +33,7 @@ import { abortError, checkAbortSignal, type Waiter } from './waits.js'
 const STEP_OPTIONS = ['retry', 'timeouts', 'key', 'abortSignal']
 const CALL_OPTIONS = [...new Set([...STEP_OPTIONS, ...START_OPTIONS, 'parentClose'])]
 const WAIT_OPTIONS = ['timeout', 'abortSignal']
+const REQUEST_OPTIONS = ['abortSignal', 'dedupeKey']
 const NO_OPTIONS = Object.freeze({})
 
 type Handler = (value: never) => unknown
@@ -74,11 +77,13 @@ export class Context implements WorkflowContext {
   }
 
   async start(target: Definition | string, input?: unknown, options: CallOptions = NO_OPTIONS): Promise<never> {
-    let child!: ReturnType<typeof toChild>
+    const { run, services, nextStep } = this.#execution
     const verdict: Verdict | null = await this.#await('end', options, CALL_OPTIONS, () => {
-      if (typeof target === 'object') this.#execution.services.registry.meets(target)
-      return (child = this.#child(target, input, options, 'started'))
+      if (typeof target === 'object') services.registry.meets(target)
+      return this.#child(target, input, options, 'started')
     })
+    // As recorded, since a reset or a deploy may have changed what the code would ask for now.
+    const child = run.commands[nextStep - 1] as Event<'childScheduled'>
     const { runId, chainId } = (verdict as Verdict | null) ?? child.start
     const handle = new Controls(this.#carrier(), { address: child.to, id: child.id }, chainId)
     return Object.assign(handle, { runId, created: !verdict }) as never
@@ -182,17 +187,7 @@ export class Context implements WorkflowContext {
   }
 
   continueAsNew(input?: unknown): Promise<never> {
-    const execution = this.#execution
-    if (execution.entry.call) throw new ValidationError('A keyed actor cannot continue as new, and has no need to.')
-    const bytes = execution.services.payloads.encode(input, 'The input of ctx.continueAsNew')
-    // It takes effect once returned or awaited, so after any `finally` around the return.
-    return new (class extends Lazy {
-      subscribe(): void {
-        const ignored = execution.refusals?.find((refusal) => !refusal.isAwaited)
-        if (ignored) throw ignored.error
-        if (execution.mayAct()) execution.continueWith(bytes)
-      }
-    })()
+    return new Continuation(this.#execution, input)
   }
 
   setAttributes(changes: Attributes): void {
@@ -235,27 +230,8 @@ export class Context implements WorkflowContext {
     return abortSignal
   }
 
-  #carrier(): Carrier {
-    const execution = this.#execution
-    return {
-      payloads: execution.services.payloads,
-      patience: 'abortSignal',
-      async tell({ address: to, id }, build) {
-        if (!execution.mayAct()) return never()
-        const step = execution.nextStep
-        const body = build(`signals:${execution.runId}-${step}`)
-        execution.issue({ type: 'requestSent', at: 0, step, name: body.name, id, to, body })
-      },
-      ask: ({ address: to, id }, name, body, options) =>
-        this.#await('end', options, ['abortSignal', 'dedupeKey'], (step) => {
-          if (execution.entry.call && body.type === 'invoke' && id === this.id && to === execution.services.address) {
-            throw new ValidationError(
-              `"${id}" cannot call itself: it takes one call at a time. Call the function directly.`,
-            )
-          }
-          return { type: 'requestSent', at: 0, step, name, id, to, body }
-        }),
-    }
+  #carrier(): HistoryCarrier {
+    return new HistoryCarrier(this.#execution, (options, build) => this.#await('end', options, REQUEST_OPTIONS, build))
   }
 
   /** An activity of this queue is a step of this run. Anything else is a run of its own. */

@@ -3,7 +3,7 @@ import { Attempt, isTerminal, type ActivityFunction } from '../activity/attempt.
 import type { Services } from '../activity/services.js'
 import { loggable, userCode } from '../activity/user-code.js'
 import { toError, toFailure } from '../codec/failure.js'
-import { CancelledError, TerminalError, ValidationError } from '../core/errors.js'
+import { CancelledError, LimitError, TerminalError, ValidationError } from '../core/errors.js'
 import { isCommand, type Event, type Note, type WorkflowCommand } from '../core/events.js'
 import { LIMITS } from '../core/limits.js'
 import type { Entry, Run } from '../core/run.js'
@@ -16,8 +16,12 @@ import { replaySafeLogger } from './logger.js'
 import { isSameCommand, mismatch, NOT_DURABLE } from './mismatch.js'
 import { seededRandom } from './random.js'
 import type { Refusal } from './refusal.js'
+import { failedSeqOf, isStepError } from './step-errors.js'
 import { Waits } from './waits.js'
 import { activeRun, Inspection, outsideWindow, requestTurn, type Windowed } from './windows.js'
+
+// A batch has 512 KiB of room beyond `maxPayload`, of which the keys need some.
+const STATE_HEADROOM_BYTES = 500_000
 
 /** A workflow or a keyed actor, as an execution runs it. */
 export interface Program {
@@ -25,10 +29,6 @@ export interface Program {
   begin(execution: Execution): { returned: unknown; state?: () => Buffer | null }
   nonRetryable(started: Call): readonly string[]
 }
-
-/** Errors that came from a step, and the event that brought each. */
-const stepErrors = new WeakMap<object, number>()
-const CAUSES_FOLLOWED_MAX = 10
 
 /** A function in progress, fed its run's events one at a time. It can be dropped and rebuilt from them. */
 export class Execution implements Windowed {
@@ -57,7 +57,7 @@ export class Execution implements Windowed {
   #hasWoken = false
   #newEvents: (WorkflowCommand | Note)[] = []
   #unsentPublishes = 0
-  #nextInput: Buffer | undefined
+  #nextInput: (() => Buffer) | undefined
   #end: End | null = null
   #fault: Failure | null = null
   #isDropped = false
@@ -85,7 +85,9 @@ export class Execution implements Windowed {
 
   /** Whether code has been through the event in hand before. */
   get isReplaying(): boolean {
-    return this.#seq <= this.run.seen
+    const { seen, resetSeq, commands } = this.run
+    // A reset may cut a turn short, and the rest of that turn is new.
+    return this.#seq <= seen && (resetSeq <= seen || this.#issued < commands.length)
   }
 
   /** It has asked to continue as new, and takes no more messages. */
@@ -153,13 +155,13 @@ export class Execution implements Windowed {
     this.#newEvents.push(note)
   }
 
-  continueWith(input: Buffer): void {
+  continueWith(input: () => Buffer): void {
     this.#nextInput ??= input
   }
 
   /** A `TypeError` that came from a step is no bug of the workflow's own, and any throw fails a keyed actor's call. */
   isBug(error: unknown): boolean {
-    return (error instanceof TypeError || error instanceof ReferenceError) && !stepErrors.has(error) && !this.entry.call
+    return (error instanceof TypeError || error instanceof ReferenceError) && !isStepError(error) && !this.entry.call
   }
 
   /** Ends with an error that nothing caught. */
@@ -214,7 +216,7 @@ export class Execution implements Windowed {
   #comeToRest(): boolean {
     const { conditions } = this
     if (!this.#end && conditions && userCode.run(this, () => conditions.wakeOne())) return true
-    if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput }
+    if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput() }
     return (this.#hasWoken = false)
   }
 
@@ -232,7 +234,8 @@ export class Execution implements Windowed {
       case 'childStarted':
       case 'timerFired':
       case 'published':
-        return this.#settle(event)
+        this.closures?.delete(event.step)
+        return this.waits.settle(event, this.#seq)
       case 'signalReceived':
         return userCode.run(this, () => this.messages.takeSignal(event.name, event.value))
       case 'callAccepted':
@@ -265,27 +268,6 @@ export class Execution implements Windowed {
     return true
   }
 
-  #settle(event: Event<'stepCompleted' | 'stepFailed' | 'childStarted' | 'timerFired' | 'published'>): boolean {
-    const waiter = this.waits.take(event.step)
-    if (!waiter) return false
-    this.closures?.delete(event.step)
-    const { payloads } = this.services
-    const { cancellation } = waiter
-    if (event.type === 'stepFailed') {
-      const error = toError(event.failure, payloads)
-      stepErrors.set(error, this.#seq)
-      if (cancellation && !(error instanceof CancelledError)) cancellation.cause = error
-      waiter.reject(cancellation ?? error)
-    } else if (event.type !== 'stepCompleted') {
-      userCode.run(this, () => waiter.resolve(event.type === 'childStarted' ? event.verdict : undefined))
-    } else if (cancellation) {
-      waiter.reject(Object.assign(cancellation, { result: payloads.decode(event.result) }))
-    } else {
-      waiter.resolve(payloads.decode(event.result))
-    }
-    return true
-  }
-
   #return(value: unknown, state: (() => Buffer | null) | undefined): void {
     // A publish need not be awaited, so completing would claim that its record went out.
     const ignored = this.refusals?.find((refusal) => !refusal.isAwaited)
@@ -295,19 +277,15 @@ export class Execution implements Windowed {
         value,
         `The result of "${(this.entry.call?.event ?? this.run.started).name}"`,
       )
-      this.#end = { type: 'returned', result, state: state?.() ?? null }
+      const changed = state?.() ?? null
+      // One event holds both, and must fit a batch.
+      const bytesMax = this.services.maxPayload + STATE_HEADROOM_BYTES
+      if (result.length + (changed?.length ?? 0) > bytesMax) {
+        throw new LimitError(`The result and the state of "${this.id}" together pass ${bytesMax} bytes. Return less.`)
+      }
+      this.#end = { type: 'returned', result, state: changed }
     } catch (error) {
       this.fail(error)
     }
   }
-}
-
-/** The event that brought `error`, or an error that it names as its cause. */
-function failedSeqOf(error: unknown): number | null {
-  for (let depth = 0; error instanceof Error && depth < CAUSES_FOLLOWED_MAX; depth++) {
-    const seq = stepErrors.get(error)
-    if (seq !== undefined) return seq
-    error = error.cause
-  }
-  return null
 }

@@ -5,6 +5,7 @@ import type { Event } from '../core/events.js'
 import { failed, failure, type Outcome } from '../core/values.js'
 import type { Execution } from './execution.js'
 import type { Receive } from './receive.js'
+import { activeRun } from './windows.js'
 
 type Handler = (value: never) => unknown
 
@@ -31,6 +32,8 @@ export class Messages {
   readonly updates = new Map<string, UpdateHandler>()
   /** How many handlers have begun and not finished. */
   inProgress = 0
+  /** A handler has been called, and has not come to its first `await`. */
+  isInHandler = false
   readonly #execution: Execution
   readonly #lines = new Map<string, Line>()
   /** Updates that came before their handler, as after a reset or a change of code. */
@@ -69,7 +72,7 @@ export class Messages {
     // Otherwise a steady stream would keep a run from ever continuing as new.
     if (!handler || this.#execution.isContinuing) return !values.push(bytes)
     const taken = this.take(handler, bytes, null)
-    const fail = (error: unknown) => error instanceof CancelledError || this.#execution.fail(error)
+    const fail = (error: unknown) => error instanceof CancelledError || this.#fail(error)
     if (taken)
       this.#run(
         () => handler.run(taken.value as never),
@@ -106,17 +109,26 @@ export class Messages {
     this.#run(
       () => handler.run(payloads.decode(event.input) as never),
       (value) => end({ result: payloads.encode(value, `The result of update "${event.name}"`), failure: null }),
-      (error) => (execution.isBug(error) ? execution.fail(error) : end(failed(toFailure(error, payloads)))),
+      (error) => (execution.isBug(error) ? this.#fail(error) : end(failed(toFailure(error, payloads)))),
     )
     return true
   }
 
+  #fail(error: unknown): void {
+    if (this.#execution.mayAct()) this.#execution.fail(error)
+  }
+
   #run(handler: () => unknown, onValue: (value: unknown) => void, onError: (error: unknown) => unknown): void {
     const execution = this.#execution
+    // A handler that lets the function return may itself finish a few microtasks later.
+    const counts = () => (execution.hasEnded ? activeRun() === execution : execution.mayAct())
+    const wasInHandler = this.isInHandler
     this.inProgress++
+    this.isInHandler = true
     void new Promise((resolve) => resolve(handler()))
-      .then((value) => execution.mayAct() && onValue(value))
-      .catch((error: unknown) => execution.mayAct() && onError(error))
+      .then((value) => counts() && onValue(value))
+      .catch((error: unknown) => counts() && onError(error))
       .finally(() => this.inProgress--)
+    this.isInHandler = wasInHandler
   }
 }

@@ -1,4 +1,5 @@
 // Queries and the validation of updates. They read a workflow function that is up to date, and record nothing.
+import type { Services } from '../activity/services.js'
 import { toFailure } from '../codec/failure.js'
 import { andThen, applySchema } from '../codec/schema.js'
 import type { Invoke, Read } from '../core/commands.js'
@@ -15,7 +16,7 @@ export function answerQuery(
   { name, input }: NonNullable<Read['query']>,
 ): Outcome | Promise<Outcome> {
   const { payloads } = execution.services
-  return outcomeOf(execution, `Query "${name}"`, () => {
+  return outcomeOf(execution.services, `Query "${name}"`, () => {
     const value = handlerOf(execution, 'query', execution.messages.queries, name)(payloads.decode(input) as never)
     return andThen(value, (result) => payloads.encode(result, `The result of query "${name}"`))
   })
@@ -25,7 +26,7 @@ export function answerQuery(
 export function validateUpdate(execution: Execution, { name, input }: Invoke): Outcome | Promise<Outcome> {
   const { payloads } = execution.services
   const what = `The input of update "${name}"`
-  return outcomeOf(execution, `The validator of "${name}"`, () => {
+  return outcomeOf(execution.services, `The validator of "${name}"`, () => {
     const { schema, validate } = handlerOf(execution, 'update', execution.messages.updates, name)
     return andThen(applySchema(schema, payloads.decode(input), what), (value) => {
       const checked = schema ? payloads.encode(value, what) : input
@@ -41,7 +42,8 @@ function handlerOf<Handler>({ id }: Execution, kind: string, handlers: Map<strin
   throw new ValidationError(`Run "${id}" has no handler for ${kind} "${name}". ${known}`)
 }
 
-function outcomeOf({ services }: Execution, what: string, work: () => unknown): Outcome | Promise<Outcome> {
+/** Runs user code that gives a payload, and may not act or take long. */
+export function outcomeOf(services: Services, what: string, work: () => unknown): Outcome | Promise<Outcome> {
   const onResult = (result: unknown) => ({ result: result as Buffer, failure: null })
   const onError = (error: unknown) => failed(toFailure(error, services.payloads))
   try {

@@ -147,7 +147,7 @@ export interface WorkflowContext<Input = unknown> {
   /** `true` if first checked live, and `false` if first met while replaying older history. It is then fixed for this run. */
   hasRelease(name: string): boolean
 
-  /** Return this to go on as a new run with an empty history, once the handlers in progress have finished. */
+  /** Return this to go on as a new run, once the handlers in progress have finished. `input` is stored as it is then. */
   continueAsNew(...rest: undefined extends Input ? [input?: Input] : [input: Input]): Promise<never>
 
   /** Merges into the run's attributes. `null` removes one. */

@@ -1,6 +1,12 @@
+import { setMaxListeners } from 'node:events'
+import { userCode } from '../activity/user-code.js'
+import { toError } from '../codec/failure.js'
 import { CancelledError } from '../core/errors.js'
+import type { Event } from '../core/events.js'
 import { invalid } from '../core/validate.js'
 import type { Execution } from './execution.js'
+import { markStepError } from './step-errors.js'
+import { activeRun, outsideWindow } from './windows.js'
 
 export interface Waiter {
   resolve(value: unknown): void
@@ -36,7 +42,13 @@ export class Waits {
   add(step: number, waiter: Waiter, signal: AbortSignal | undefined): void {
     this.#waiters.set(step, waiter)
     if (!signal) return
-    const onAbort = () => this.#execution.mayAct() && this.#cancel(step, waiter, abortError(signal))
+    const execution = this.#execution
+    const onAbort = () => {
+      // What a listener throws ends the process, so an abort from a step counts as any other from outside the run.
+      const mayAct = activeRun() === execution ? execution.mayAct() : outsideWindow(() => execution.mayAct())
+      if (mayAct) this.#cancel(step, waiter, abortError(signal))
+    }
+    setMaxListeners(0, signal)
     signal.addEventListener('abort', onAbort)
     waiter.unlisten = () => signal.removeEventListener('abort', onAbort)
   }
@@ -46,6 +58,30 @@ export class Waits {
     this.#waiters.delete(step)
     waiter?.unlisten?.()
     return waiter
+  }
+
+  /** Hands the code the outcome that came as event `seq`. Gives `false` if it no longer waits for it. */
+  settle(
+    event: Event<'stepCompleted' | 'stepFailed' | 'childStarted' | 'timerFired' | 'published'>,
+    seq: number,
+  ): boolean {
+    const waiter = this.take(event.step)
+    if (!waiter) return false
+    const { payloads } = this.#execution.services
+    const { cancellation } = waiter
+    if (event.type === 'stepFailed') {
+      const error = toError(event.failure, payloads)
+      markStepError(error, seq)
+      if (cancellation && !(error instanceof CancelledError)) cancellation.cause = error
+      waiter.reject(cancellation ?? error)
+    } else if (event.type !== 'stepCompleted') {
+      userCode.run(this.#execution, () => waiter.resolve(event.type === 'childStarted' ? event.verdict : undefined))
+    } else if (cancellation) {
+      waiter.reject(Object.assign(cancellation, { result: payloads.decode(event.result) }))
+    } else {
+      waiter.resolve(payloads.decode(event.result))
+    }
+    return true
   }
 
   /** Records that the run no longer waits for `step`. */

@@ -1,5 +1,5 @@
 import type { Latest } from '../../core/actor.js'
-import { complete, takeReport } from '../../core/attempts.js'
+import { takeReport } from '../../core/attempts.js'
 import { callActor } from '../../core/calls.js'
 import {
   resultOf,
@@ -7,6 +7,7 @@ import {
   type AttemptReport,
   type Command,
   type CommandBody,
+  type Complete,
   type Control,
   type Sender,
   type Start,
@@ -17,6 +18,7 @@ import { Run } from '../../core/run.js'
 import { receive } from '../../core/signals.js'
 import { park, start } from '../../core/starts.js'
 import { failed, failure, type Caller, type Failure } from '../../core/values.js'
+import { completeAttempt } from './completions.js'
 import { Lines, type Hold, type Request } from './lines.js'
 import type { Partition } from './partition.js'
 import { Resident } from './resident.js'
@@ -63,13 +65,14 @@ export class Commands {
 
     const resident = known ?? new Resident(id)
     const decision = partition.decision()
-    let hold: Hold | undefined
+    const hasSignal = body.type === 'signal' || (body.type === 'start' && body.signal !== null)
+    let hold = hasSignal ? partition.updates.makeRoomForSignal(resident) : undefined
+    if (hold) return hold
     if (body.type === 'start') this.#start(resident, found, body, caller)
-    else if (body.type === 'signal')
-      hold = partition.updates.makeRoomForSignal(resident) ?? void receive(resident, found, body, decision)
+    else if (body.type === 'signal') receive(resident, found, body, decision)
     else if (body.type === 'park') park(resident, body, decision)
     else if (body.type === 'control') this.#control(resident, found, body, caller)
-    else if (body.type === 'complete') this.#answer(caller, complete(id, resident.openRun, body, decision))
+    else if (body.type === 'complete') hold = this.#complete(request, body, resident, caller)
     else if (body.type === 'invoke' && body.actor !== null) callActor(resident, body, caller!, decision)
     else if (body.type === 'invoke') hold = partition.updates.admit(request, body, caller!, resident, found)
     if (hold) return hold
@@ -115,6 +118,11 @@ export class Commands {
       partition.answer(caller, accepted)
     else if (request.reply === 'started') partition.reply(caller, accepted)
     else partition.reads.awaitResult(caller, resident.id, verdict ? (latest as Run) : resident.run!)
+  }
+
+  #complete(request: Request, body: Complete, resident: Resident, caller: Caller | null): Hold | undefined {
+    const refusal = completeAttempt(this.#partition, request, body, resident)
+    return refusal instanceof Promise ? refusal : void this.#answer(caller, refusal)
   }
 
   #control(resident: Resident, latest: Latest, request: Control, caller: Caller | null): void {

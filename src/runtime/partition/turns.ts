@@ -22,7 +22,7 @@ export class Turns {
 
   /** Replays first, if the function is not in memory. */
   begin(resident: Resident, run: Run): void {
-    if (!resident.execution && run.entry && resident.stuckAt !== run.entry) {
+    if (!resident.execution && run.entry && resident.stuckAt !== run.entry && !run.isExhausted) {
       resident.execution = this.#executionOf(resident.id, run, (turn) =>
         this.#partition.guard(() => this.#end(resident, run, turn)),
       )

@@ -2,6 +2,9 @@ import type { Failure } from '../../core/values.js'
 import type { Subscription } from '../../log/log.js'
 import type { Host } from './host.js'
 
+// The next owner may send one before this worker has let the partition go.
+const LOOK_BACK_MS = 5000
+
 export interface Abort {
   readonly lease: number
   readonly reason: Failure
@@ -31,9 +34,9 @@ export class Aborts {
     const { log, worker } = this.#host
     const ownKey = Buffer.from(`abort/${worker}`)
     this.#listening ??= log
-      .bounds(this.#place)
-      .then(({ end }) =>
-        log.follow(this.#place, end, {
+      .offsetAt(this.#place, Date.now() - LOOK_BACK_MS)
+      .then((offset) =>
+        log.follow(this.#place, offset, {
           onPage: ({ records }) => {
             for (const { key, value } of records)
               if (key?.equals(ownKey)) this.#onAbort(JSON.parse(String(value)) as Abort)

@@ -2,7 +2,7 @@ import type { Logger } from 'pino'
 import type { ActivityFunction } from '../../activity/attempt.js'
 import type { ActivityDefinition } from '../../activity/definition.js'
 import { ACTIVITY_OPTIONS, toPolicyLayer, type ActivityOptions, type WorkflowOptions } from '../../activity/options.js'
-import { withSchemas } from '../../codec/schema.js'
+import { withSchemas, type Schema } from '../../codec/schema.js'
 import type { Catalog } from '../../core/actor.js'
 import { ValidationError } from '../../core/errors.js'
 import { DEFAULT_POLICY, overlay, type Policy } from '../../core/policy.js'
@@ -38,6 +38,14 @@ interface Entry {
   readonly policy: Policy
 }
 
+/** Each registration as its definition and its options. */
+export function toPairs(registrations: readonly Registration[]) {
+  if (!Array.isArray(registrations))
+    throw invalid('register', 'a list of workflows, activities and actors', registrations)
+  type Pair = [Definition | ActorDefinition, (ActivityOptions & WorkflowOptions)?]
+  return registrations.map((each) => (Array.isArray(each) ? each : [each]) as Pair)
+}
+
 /** The code that a worker has, and the options that apply to it. */
 export class Registry implements Catalog {
   readonly #entries = new Map<string, Entry>()
@@ -46,14 +54,9 @@ export class Registry implements Catalog {
   readonly #missing = new Set<string>()
 
   constructor(registrations: readonly Registration[], defaults: PolicyLayer | null, logger: Logger) {
-    if (!Array.isArray(registrations))
-      throw invalid('register', 'a list of workflows, activities and actors', registrations)
     this.#defaults = overlay(defaults, DEFAULT_POLICY)
     this.#logger = logger
-    for (const registration of registrations as Registration[]) {
-      const [definition, options] = Array.isArray(registration) ? registration : [registration]
-      this.add(definition, options)
-    }
+    for (const [definition, options] of toPairs(registrations)) this.add(definition, options)
   }
 
   add(definition: unknown, options?: ActivityOptions & WorkflowOptions): void {
@@ -86,6 +89,15 @@ export class Registry implements Catalog {
 
   activity(name: string): ActivityFunction | undefined {
     return this.#codeOf(name, 'job') as ActivityFunction | undefined
+  }
+
+  outputOf(name: string): Schema | undefined {
+    return (this.#entries.get(name)?.definition as Definition | undefined)?.output
+  }
+
+  /** What runs for a `ctx.step` that was given `closure`. */
+  step(_name: string, closure: ActivityFunction): ActivityFunction {
+    return closure
   }
 
   policyOf(call: Call & { inline?: boolean }): Policy {

@@ -43,7 +43,8 @@ export class Slots {
     this.#host = host
     this.#aborts = new Aborts(host, ({ lease, reason, awaitsStop }) => {
       const attempt = this.#leases.get(lease)?.attempt
-      return awaitsStop ? attempt?.abort(reason) : attempt?.giveBack(reason)
+      // One that has not started need never run.
+      return awaitsStop && attempt?.hasStarted ? attempt.abort(reason) : attempt?.giveBack(reason)
     })
     const header = { sender: `worker/${host.worker}`, client: null }
     const onError = (err: unknown) =>
@@ -56,6 +57,10 @@ export class Slots {
 
   get inUse(): number {
     return this.#leases.size
+  }
+
+  get leases(): Iterable<Lease> {
+    return this.#leases.values()
   }
 
   get hasSuspect(): boolean {
