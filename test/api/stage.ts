@@ -1,9 +1,9 @@
 // What the tests of the public API share.
 import type { ConnectOptions, Handle, WorkerOptions } from 'odradek'
-import { createSite, eventually, type LOGS } from '../support/apps.js'
+import { createSite, eventually, type LogName } from '../support/apps.js'
 
 /** An app with one worker that can be replaced, as a deploy would. */
-export async function stage(log: (typeof LOGS)[number], options: WorkerOptions, connectOptions?: ConnectOptions) {
+export async function stage(log: LogName, options: WorkerOptions, connectOptions?: ConnectOptions) {
   const site = await createSite(log, connectOptions)
   const app = await site.connect()
   const launch = (changes?: WorkerOptions) => app.worker({ grace: 0, handleSignals: false, ...options, ...changes })

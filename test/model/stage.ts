@@ -1,0 +1,66 @@
+// Each behaviour of the model is tested on every log, and with a restart after every commit.
+import { openLocalLog, openMemoryLog } from '#dist/log/local/index.js'
+import { openKafkaLog } from '#dist/log/kafka/index.js'
+import type { ConnectOptions, Handle, WorkerOptions } from 'odradek'
+import { pino } from 'pino'
+import { describe, onTestFinished } from 'vitest'
+import { stage } from '../api/stage.js'
+import { restartAfterEveryCommit } from './restarts.js'
+
+export * from '../api/stage.js'
+export { range } from '../faults/fleet.js'
+export { eventually } from '../support/apps.js'
+
+const LOGS = { 'on Kafka': 'kafka', 'on the embedded log': 'embedded', 'with a restart after every commit': 'memory' }
+
+async function launch(log, register: WorkerOptions['register'], options?: ConnectOptions) {
+  const staged = await stage(log, { register }, options)
+  const { site } = staged
+  if (log === 'memory') restartAfterEveryCommit(site)
+  return {
+    ...staged,
+    restart: staged.restart,
+    /** One more worker, on an app of its own. */
+    addWorker: async (worker: WorkerOptions, more?: ConnectOptions) =>
+      (await site.connect(more)).worker({ grace: 0, handleSignals: false, ...worker }),
+    records: (topic: string) => recordsOf(site, topic),
+    /** The keys of one of the queue's topics that compaction would keep. */
+    async liveKeys(role: string) {
+      const latest = new Map((await recordsOf(site, site.own(role))).map(({ key, value }) => [String(key), value]))
+      return [...latest].filter(([key, value]) => value && !key.startsWith('claim/')).map(([key]) => key)
+    },
+  }
+}
+
+type Launch = (register: WorkerOptions['register'], options?: ConnectOptions) => ReturnType<typeof launch>
+
+export function onEveryLog(tests: (launch: Launch) => void): void {
+  for (const [title, log] of Object.entries(LOGS)) describe(title, () => tests((...given) => launch(log, ...given)))
+}
+
+async function recordsOf({ cluster, options: { kafka, dataDir } }, topic: string) {
+  const silent = pino({ level: 'silent' })
+  const log = await (cluster ? openMemoryLog(cluster) : kafka ? openKafkaLog(kafka, silent) : openLocalLog(dataDir))
+  onTestFinished(() => log.close())
+  const records = []
+  for (let partition = 0; partition < (await log.describeTopic(topic)).partitions; partition++) {
+    const { start, end } = await log.bounds({ topic, partition })
+    for (let next = start; next < end;) {
+      const page = await log.read({ topic, partition }, next)
+      records.push(...page.records)
+      next = page.next
+    }
+  }
+  return records
+}
+
+/** The seq of the first event of this type, and with this name if one is given. */
+export const seqOf = async (run: Handle, type: string, name?: string) =>
+  (await run.history()).find((event) => event.type === type && (name === undefined || event.name === name)).seq
+
+/** For a run that may not have been started yet. */
+export const statusOf = (run: Handle) =>
+  run.describe().then(
+    ({ status }) => status,
+    ({ name }) => name,
+  )
