@@ -63,12 +63,12 @@ export interface ActivityDefinition<Input = never, Output = unknown> extends Rea
  *   run: (ctx, order: Order) => bank.charge(order, { key: ctx.workflowIdempotencyKey }),
  * })
  */
-export function activity<In extends StandardSchemaV1, Output>(
-  config: ActivityConfig<StandardSchemaV1.InferOutput<In>, Output> & { input: In; output?: Schema<unknown, Output> },
-): ActivityDefinition<StandardSchemaV1.InferInput<In>, Output>
-export function activity<Input, Output>(
-  config: ActivityConfig<Input, Output> & { input?: undefined; output?: Schema<unknown, Output> },
-): ActivityDefinition<Input, Output>
+export function activity<In extends StandardSchemaV1, Returned, Output = Returned>(
+  config: ActivityConfig<StandardSchemaV1.InferOutput<In>, Returned> & { input: In; output?: Schema<Returned, Output> },
+): ActivityDefinition<StandardSchemaV1.InferInput<In>, NoInfer<Output>>
+export function activity<Input, Returned, Output = Returned>(
+  config: ActivityConfig<Input, Returned> & { input?: undefined; output?: Schema<Returned, Output> },
+): ActivityDefinition<Input, NoInfer<Output>>
 export function activity(config: ActivityConfig<never, unknown> & Schemas): ActivityDefinition {
   checkDefinition(config, 'An activity')
   return Object.freeze({ ...config, kind: 'activity', policy: toPolicyLayer(config, 'activity') })

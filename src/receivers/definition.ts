@@ -40,7 +40,7 @@ export interface ReceiverConfig<Input, Value = Input> {
   /** Each record starts this workflow or job. */
   start?: Definition<Input> | string
   /** Or each record is this signal, for the run that `id` names. */
-  signal?: Signal<Input> | string
+  signal?: Signal<unknown, Input> | string
   /** Default: `<name>:<topic>-<partition>-<offset>` for a start, and the key as text for a signal. */
   id?: Callback<Value, string>
   /** Default: the value. */

@@ -42,15 +42,15 @@ export const isActor = (value: unknown): value is ActorDefinition => kindOf(valu
  *   },
  * })
  */
-export function workflow<In extends StandardSchemaV1, Output>(
-  config: WorkflowConfig<StandardSchemaV1.InferOutput<In>, Output, StandardSchemaV1.InferInput<In>> & {
+export function workflow<In extends StandardSchemaV1, Returned, Output = Returned>(
+  config: WorkflowConfig<StandardSchemaV1.InferOutput<In>, Returned, StandardSchemaV1.InferInput<In>> & {
     input: In
-    output?: Schema<unknown, Output>
+    output?: Schema<Returned, Output>
   },
-): WorkflowDefinition<StandardSchemaV1.InferInput<In>, Output>
-export function workflow<Input, Output>(
-  config: WorkflowConfig<Input, Output> & { input?: undefined; output?: Schema<unknown, Output> },
-): WorkflowDefinition<Input, Output>
+): WorkflowDefinition<StandardSchemaV1.InferInput<In>, NoInfer<Output>>
+export function workflow<Input, Returned, Output = Returned>(
+  config: WorkflowConfig<Input, Returned> & { input?: undefined; output?: Schema<Returned, Output> },
+): WorkflowDefinition<Input, NoInfer<Output>>
 export function workflow(config: WorkflowConfig<never, unknown, unknown> & Schemas): WorkflowDefinition {
   checkDefinition(config, 'A workflow')
   return Object.freeze({ ...config, kind: 'workflow', policy: toPolicyLayer(config, 'workflow') })

@@ -44,10 +44,13 @@ export interface RunControls<Output, Patience> {
   /** Follows continue-as-new, waits through `blocked`, and throws the run's own error. */
   result(options?: Patience): Promise<Output>
   /** Resolves once the signal is durable. If the id has no run yet, it is held for one. */
-  signal<Value>(signal: Signal<Value> | string, ...rest: InputThen<NoInfer<Value>, DedupeOptions>): Promise<void>
+  signal<Value>(
+    signal: Signal<unknown, Value> | string,
+    ...rest: InputThen<NoInfer<Value>, DedupeOptions>
+  ): Promise<void>
   query<Result, Arg>(query: Query<Result, Arg> | string, ...rest: InputThen<NoInfer<Arg>, Patience>): Promise<Result>
   update<Result, Arg>(
-    update: Update<Result, Arg> | string,
+    update: Update<Result, unknown, Arg> | string,
     ...rest: InputThen<NoInfer<Arg>, Patience & DedupeOptions>
   ): Promise<Result>
   /** Asks the run to stop, and lets it clean up. Resolves once the request is recorded. */
@@ -111,12 +114,12 @@ export interface WorkflowContext<Input = unknown> {
 
   /** The next such signal. It starts to wait when awaited, and takes no signal if it loses a `Promise.race`. */
   receive<Value = unknown>(
-    signal: Signal<Value> | string,
+    signal: Signal<Value, unknown> | string,
     options?: Abortable & { timeout?: undefined },
   ): Promise<Value>
   /** The next such signal, or `undefined` at the timeout. */
   receive<Value = unknown>(
-    signal: Signal<Value> | string,
+    signal: Signal<Value, unknown> | string,
     options: Abortable & TimeoutOption,
   ): Promise<Value | undefined>
 
@@ -124,11 +127,11 @@ export interface WorkflowContext<Input = unknown> {
   condition(predicate: () => unknown, options?: Abortable & TimeoutOption): Promise<boolean>
 
   /** Handles each such signal that no `receive` waits for, beginning with those that are unread. */
-  onSignal<Value = unknown>(signal: Signal<Value> | string, handler: (value: Value) => unknown): void
+  onSignal<Value = unknown>(signal: Signal<Value, unknown> | string, handler: (value: Value) => unknown): void
   onQuery<Result, Arg = unknown>(query: Query<Result, Arg> | string, handler: (arg: Arg) => NoInfer<Result>): void
   /** `validate` rejects by throwing, which leaves nothing in history. It must change nothing, and replay does not run it. */
   onUpdate<Result, Arg = unknown>(
-    update: Update<Result, Arg> | string,
+    update: Update<Result, Arg, unknown> | string,
     handler: (arg: Arg) => NoInfer<Result> | PromiseLike<NoInfer<Result>>,
     options?: { validate?: (arg: Arg) => unknown },
   ): void

@@ -11,9 +11,10 @@ interface Message<Kind, Types> {
   readonly [types]?: Types
 }
 
-export type Signal<Value = unknown> = Message<'signal', Value>
+/** A sender gives `Given`, and a schema may make another type of it. */
+export type Signal<Value = unknown, Given = Value> = Message<'signal', [Value, Given]>
 export type Query<Result = unknown, Arg = unknown> = Message<'query', [Result, Arg]>
-export type Update<Result = unknown, Arg = unknown> = Message<'update', [Result, Arg]>
+export type Update<Result = unknown, Arg = unknown, Given = Arg> = Message<'update', [Result, Arg, Given]>
 
 /**
  * A message that is sent without waiting. Its schema must be synchronous.
@@ -21,8 +22,11 @@ export type Update<Result = unknown, Arg = unknown> = Message<'update', [Result,
  * @example
  * const approved = signal<{ by: string }>('approved')
  */
-export const signal = <Value = unknown>(name: string, schema?: Schema<unknown, Value>): Signal<Value> =>
-  define('signal', name, schema)
+export function signal<Value, Given>(name: string, schema: Schema<Given, Value>): Signal<Value, Given>
+export function signal<Value = unknown>(name: string, schema?: Schema<unknown, Value>): Signal<Value>
+export function signal(name: string, schema?: Schema): Signal {
+  return define('signal', name, schema)
+}
 
 /**
  * A question that changes nothing.
@@ -39,10 +43,11 @@ export const query = <Result = unknown, Arg = void>(name: string): Query<Result,
  * @example
  * const changePlan = update<Plan, { plan: string }>('changePlan')
  */
-export const update = <Result = unknown, Arg = void>(
-  name: string,
-  schema?: Schema<unknown, Arg>,
-): Update<Result, Arg> => define('update', name, schema)
+export function update<Result, Arg, Given>(name: string, schema: Schema<Given, Arg>): Update<Result, Arg, Given>
+export function update<Result = unknown, Arg = void>(name: string, schema?: Schema<unknown, Arg>): Update<Result, Arg>
+export function update(name: string, schema?: Schema): Update {
+  return define('update', name, schema)
+}
 
 function define<Kind extends string>(kind: Kind, name: string, schema: Schema | undefined) {
   checkSchema(schema, `The schema of a ${kind}`)
