@@ -42,6 +42,7 @@ export class Execution implements Windowed {
   /** The publishes that could not be recorded. */
   refusals: Refusal[] | undefined
   isInTurn = false
+  isCancelled = false
 
   readonly #program: Program
   readonly #onTurn: (turn: Turn) => void
@@ -216,6 +217,8 @@ export class Execution implements Windowed {
   #comeToRest(): boolean {
     const { conditions } = this
     if (!this.#end && conditions && userCode.run(this, () => conditions.wakeOne())) return true
+    const unheard = this.#messages?.takeUnheardCancellation()
+    if (unheard) this.fail(unheard)
     if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput() }
     return (this.#hasWoken = false)
   }
@@ -241,6 +244,7 @@ export class Execution implements Windowed {
       case 'callAccepted':
         return !this.entry.call && userCode.run(this, () => this.messages.takeUpdate(this.#seq, event))
       case 'cancelRequested':
+        this.isCancelled = true
         if (this.waits.size === 0) this.fail(toError(event.failure, this.services.payloads))
         userCode.run(this, () => this.waits.cancelAll(event.failure.message!))
         return true

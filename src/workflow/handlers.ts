@@ -34,6 +34,8 @@ export class Messages {
   inProgress = 0
   /** A handler has been called, and has not come to its first `await`. */
   isInHandler = false
+  /** A `CancelledError` that has ended a handler since the code last came to rest. */
+  #escaped: CancelledError | undefined
   readonly #execution: Execution
   readonly #lines = new Map<string, Line>()
   /** Updates that came before their handler, as after a reset or a change of code. */
@@ -46,6 +48,14 @@ export class Messages {
   /** Whether a message could wake code, even if nothing is awaited from `ctx`. */
   get isListening(): boolean {
     return this.updates.size > 0 || [...this.#lines.values()].some(({ handler }) => handler)
+  }
+
+  /** The run's cancellation, if it has only reached handlers and the function itself waits for nothing that could tell it. */
+  takeUnheardCancellation(): CancelledError | undefined {
+    const escaped = this.#escaped
+    const { isCancelled, isContinuing, hasEnded, waits } = this.#execution
+    this.#escaped = undefined
+    return isCancelled && !isContinuing && !hasEnded && waits.size === 0 ? escaped : undefined
   }
 
   line(name: string): Line {
@@ -127,7 +137,10 @@ export class Messages {
     this.isInHandler = true
     void new Promise((resolve) => resolve(handler()))
       .then((value) => counts() && onValue(value))
-      .catch((error: unknown) => counts() && onError(error))
+      .catch((error: unknown) => {
+        if (error instanceof CancelledError) this.#escaped = error
+        return counts() && onError(error)
+      })
       .finally(() => this.inProgress--)
     this.isInHandler = wasInHandler
   }

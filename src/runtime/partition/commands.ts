@@ -63,6 +63,12 @@ export class Commands {
     if (found instanceof Promise) return found
     if (body.type === 'read') return partition.reads.answer(request, body, caller!, known, found as Run | undefined)
 
+    // Otherwise a publish would be lost, or go out unrecorded and be repeated by a reset.
+    if (known?.openRun?.unsentPublishes && terminates(body) && !request.hasAwaitedPublishes) {
+      request.hasAwaitedPublishes = true
+      return partition.publisher.flush()
+    }
+
     const resident = known ?? new Resident(id)
     const decision = partition.decision()
     const hasSignal = body.type === 'signal' || (body.type === 'start' && body.signal !== null)
@@ -161,6 +167,9 @@ export class Commands {
 }
 
 const isStop = ({ action }: Control) => action !== 'retry' && action !== 'reset' && action !== 'delete'
+
+const terminates = (body: CommandBody) =>
+  body.type === 'control' ? body.action.startsWith('terminate') : body.type === 'start' && body.ifOpen === 'terminate'
 
 function callerOf({ from: { sender, client }, command: { position, replyTo } }: Request): Caller | null {
   if (client) return { type: 'clientRef', sender, replyPartition: client.replyPartition, position }

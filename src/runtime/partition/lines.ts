@@ -14,6 +14,7 @@ export interface Request {
   readonly command: Command
   fetched?: { readonly generation: number; readonly run: Run | undefined }
   inspected?: Outcome
+  hasAwaitedPublishes?: boolean
 }
 
 /** What a decision has to wait for. With `aside`, later commands for the id may go first. */

@@ -6,12 +6,14 @@ import type { Publish } from '../../core/steps.js'
 import { failure, type Failure, type Message } from '../../core/values.js'
 import { endPublish } from '../../core/turns.js'
 import { LogError, type Batch, type Place, type Writer } from '../../log/log.js'
-import { backoffMs, pause, Pump } from '../pump.js'
+import { backoffMs, pause, Pump, within } from '../pump.js'
 import { readToEnd } from '../queue/manifest.js'
 import type { Partition } from './partition.js'
 
 const TRANSACTION_BYTES = 4_000_000
 const TRANSACTION_RECORDS = 2000
+// A run must stay possible to terminate when its records cannot be sent.
+const FLUSH_MS = 5000
 const RETRY_MS = { min: 1000, max: 15_000 }
 
 type Ref = Records['Sent']['publishes'][number]
@@ -28,10 +30,11 @@ interface Outgoing extends Ref {
 export class Publisher {
   readonly sentPlace: Place
   readonly #partition: Partition
-  readonly #pump = new Pump(() => this.#sendSome().catch((error: unknown) => this.#partition.end(error)))
+  readonly #pump = new Pump(() => this.#round())
   /** Ids with something to send, and those set aside because Kafka would not take their next record. */
   readonly #ready = new Set<string>()
   readonly #setAside = new Set<string>()
+  readonly #afterNextRound: (() => void)[] = []
   #writer: Writer | undefined
   #retryTimer: NodeJS.Timeout | undefined
   #retryMs = RETRY_MS.min
@@ -51,12 +54,24 @@ export class Publisher {
     this.#pump.kick()
   }
 
+  /** Resolves once what has been decided so far has had its chance to go out, at a moment when nothing is on its way. */
+  flush(): Promise<void> {
+    const nextRound = () => new Promise<void>((resolve) => this.#afterNextRound.push(resolve) && this.#pump.kick())
+    return within(FLUSH_MS, this.#partition.commit().then(nextRound))
+  }
+
   idle(): Promise<void> {
     return this.#pump.idle()
   }
 
   stop(): void {
     clearTimeout(this.#retryTimer)
+  }
+
+  async #round(): Promise<void> {
+    const waiting = this.#afterNextRound.splice(0)
+    await this.#sendSome().catch((error: unknown) => this.#partition.end(error))
+    for (const resolve of waiting) resolve()
   }
 
   async #sendSome(): Promise<void> {
