@@ -17,7 +17,8 @@ import { closedError, rethrowPublicly } from './log-errors.js'
 import { Producer } from './producer.js'
 import { PARTITIONS_MAX, toTopicConfig, type ConnectOptions, type Settings } from './settings.js'
 import { Starter } from './starter.js'
-import { launchWorker, type Worker, type WorkerOptions } from './worker.js'
+import type { Worker, WorkerOptions } from './worker-interface.js'
+import { launchWorker } from './worker.js'
 
 const FLUSH_MS = 5000
 
@@ -38,11 +39,11 @@ export class App {
   #closed: Promise<void> | undefined
 
   /** @internal Use `connect`. */
-  constructor(settings: Settings, log: Log) {
+  constructor(settings: Settings, log: Log, client = new Client(log, new Directory(log, settings), settings.logger)) {
     this.#settings = settings
     this.#log = log
-    this.#directory = new Directory(log, settings)
-    this.#carrier = new ClientCarrier(new Client(log, this.#directory, settings.logger), settings.payloads)
+    this.#directory = client.directory
+    this.#carrier = new ClientCarrier(client, settings.payloads)
     this.#starter = new Starter(this.#carrier, settings)
     this.#producer = new Producer(log, this.#directory, settings.maxPayload)
   }
@@ -106,7 +107,7 @@ export class App {
   signalWithStart<Input, Output, Value>(
     workflow: WorkflowDefinition<Input, Output> | string,
     input: NoInfer<Input>,
-    signal: Signal<Value> | string,
+    signal: Signal<unknown, Value> | string,
     value: NoInfer<Value>,
     options: StartOptions & DedupeOptions & { id: string },
   ): Promise<StartedHandle<Output>> {
@@ -133,6 +134,7 @@ export class App {
     options?: AddressOptions,
   ): ActorProxy<Methods, TimeoutOption> {
     const checked = checkActor(definition)
+    this.#settings.onDefinition?.(checked)
     return actorProxy(this.#carrier, checked, targetOf([checked, key, options], this.#settings.home))
   }
 

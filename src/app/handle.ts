@@ -90,7 +90,7 @@ export class RunHandle<Output> extends Controls<Output> implements Handle<Output
       if (page.runId !== first.runId) return this.history()
       for (const event of page.events.list) events.push(event)
     }
-    return toHistory(events, this.#carrier.payloads)
+    return toHistory(this.#target, events, this.#carrier.payloads)
   }
 
   async reset(options: { to: number }): Promise<void> {

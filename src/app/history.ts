@@ -2,6 +2,7 @@
 import type { PayloadCodec } from '../codec/payload.js'
 import type { Event } from '../core/events.js'
 import type { Failure, Message, Source } from '../core/values.js'
+import type { Target } from '../workflow/requests.js'
 import { toErrorView, toSourceView } from './views.js'
 
 /** Safe for JSON: times are ISO text, and a payload that is not plain JSON is its stored form under `$odradek`. */
@@ -15,10 +16,16 @@ export interface HistoryEvent {
   [detail: string]: unknown
 }
 
-export function toHistory(events: readonly Event[], payloads: PayloadCodec): HistoryEvent[] {
+export const TIME_FIELDS = ['at', 'until', 'retryAt', 'notBefore']
+
+export const shownName = (field: string): string => (field === 'failure' ? 'error' : field)
+
+/** It loses nothing that a replay needs, so the first event also says which run this is. */
+export function toHistory({ id, address }: Target, events: readonly Event[], payloads: PayloadCodec): HistoryEvent[] {
   const stepNames = new Map<number, string>()
   return events.map((event, index) => {
     const view = { seq: index + 1, ...toFields(event, payloads) } as HistoryEvent
+    if (index === 0) Object.assign(view, { id, ...address })
     if (event.type === 'publishScheduled') view.name = event.topic
     if (view.step !== undefined && view.name !== undefined) stepNames.set(view.step, view.name)
     // A job's one step bears its name.
@@ -32,19 +39,15 @@ function toFields(record: object, payloads: PayloadCodec): Record<string, unknow
   const fields: Record<string, unknown> = {}
   for (const [field, value] of Object.entries(record)) {
     const detail = value === null ? undefined : toDetail(field, value, payloads)
-    if (detail !== undefined) fields[field === 'failure' ? 'error' : field] = detail
+    if (detail !== undefined) fields[shownName(field)] = detail
   }
   return fields
 }
 
 function toDetail(field: string, value: unknown, payloads: PayloadCodec): unknown {
   if (Buffer.isBuffer(value)) return value.length > 0 ? payloads.toJson(value) : undefined
+  if (TIME_FIELDS.includes(field)) return new Date(value as number).toISOString()
   switch (field) {
-    case 'at':
-    case 'until':
-    case 'retryAt':
-    case 'notBefore':
-      return new Date(value as number).toISOString()
     case 'failure':
     case 'rejection': {
       const { thrown, timeout } = value as Failure

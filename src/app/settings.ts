@@ -73,9 +73,16 @@ export interface Settings extends DirectoryOptions {
   readonly payloads: PayloadCodec
   readonly signalHoldMs: number
   readonly logger: Logger
+  /** Whether a running worker keeps the process alive. */
+  readonly holdsProcess: boolean
+  /** Hears of each definition that the app starts or calls. */
+  readonly onDefinition?: (definition: object) => void
 }
 
-export function toSettings(options: ConnectOptions): Settings {
+type Storage = Pick<Settings, 'kafka' | 'dataDir'>
+
+/** `fixedStorage` takes the place of what the options and the environment say. */
+export function toSettings(options: ConnectOptions, fixedStorage?: Storage): Settings {
   checkOptions(options, CONNECT_OPTIONS, 'The options of connect')
   const { domain = 'default', prefix = 'odradek', partitions, defaults = {}, errors = [] } = options
   if (typeof prefix !== 'string' || !/^[\w-][\w.-]{0,59}$/.test(prefix)) {
@@ -92,10 +99,11 @@ export function toSettings(options: ConnectOptions): Settings {
   )
   const retentionMs = checkDuration(options.retention ?? '7d', 'retention')
   if (retentionMs === 0) throw invalid('retention', 'longer than 0, or no result could be read', options.retention)
-  const storage = toStorage(options)
+  const storage = fixedStorage ?? toStorage(options)
   const settings = {
     ...storage,
     clock: systemClock,
+    holdsProcess: true,
     prefix,
     home: { domain: checkSegment(domain, 'domain'), queue: 'default' },
     partitions: partitions === undefined ? undefined : checkInteger(partitions, 1, PARTITIONS_MAX, 'partitions'),
@@ -113,7 +121,7 @@ export function toSettings(options: ConnectOptions): Settings {
   return settings
 }
 
-function toStorage({ kafka, dataDir }: ConnectOptions): Pick<Settings, 'kafka' | 'dataDir'> {
+function toStorage({ kafka, dataDir }: ConnectOptions): Storage {
   if (dataDir !== undefined && (typeof dataDir !== 'string' || dataDir === ''))
     throw invalid('dataDir', 'a path', dataDir)
   if (kafka !== undefined) {

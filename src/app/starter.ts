@@ -103,6 +103,7 @@ export class Starter {
   /** The run applies the schema again, so it is the given input that is sent. */
   #validate(target: Definition | string, input: unknown): unknown {
     const name = nameOf(target)
+    if (typeof target === 'object') this.#settings.onDefinition?.(target)
     return typeof target === 'object' && target.input
       ? applySchema(target.input, input, `The input of "${name}"`)
       : undefined

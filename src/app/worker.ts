@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto'
 import { claimRejections } from '../activity/user-code.js'
-import type { Duration } from '../core/duration.js'
 import { ValidationError } from '../core/errors.js'
 import {
   checkChoice,
@@ -13,56 +12,21 @@ import {
 } from '../core/validate.js'
 import type { Log } from '../log/log.js'
 import { Consumer } from '../receivers/consumer.js'
-import type { Receiver } from '../receivers/definition.js'
 import { receiverRoute, signalsRoute } from '../receivers/route.js'
 import { within } from '../runtime/pump.js'
 import type { Directory } from '../runtime/queue/directory.js'
 import { Owner } from '../runtime/worker/owner.js'
-import { Registry, type Registration } from '../runtime/worker/registry.js'
+import { Registry } from '../runtime/worker/registry.js'
 import { CacheDirectory } from '../store/cache-directory.js'
 import { wrapGlobals } from '../workflow/globals.js'
 import type { Settings } from './settings.js'
 import { stopOnSignals } from './shutdown.js'
-
-export interface WorkerOptions {
-  /** Default `'default'`. */
-  queue?: string
-  /** Its workflows, activities and actors. Every worker of a queue needs all of them. */
-  register?: readonly Registration[]
-  receivers?: readonly Receiver[]
-  /** How many attempts it runs at once. Default 100. */
-  concurrency?: number
-  /** How long running attempts get when it stops. Default `'25s'`. */
-  grace?: Duration
-  /** Whether SIGTERM and SIGINT stop it. The process then exits, unless it has a listener of its own. Default `true`. */
-  handleSignals?: boolean
-  /** A label that the runs it starts record, such as a commit hash. */
-  build?: string
-}
-
-export interface WorkerHealth {
-  /** Running, with nothing in `problems`. */
-  ok: boolean
-  state: 'running' | 'stopping' | 'stopped'
-  /** The partitions that it serves, and those that it is still taking over. */
-  partitions: number[]
-  restoring: number[]
-  runningAttempts: number
-  /** Since this worker started, by name: tombstones and filtered records, and records that could not be used. */
-  receivers: Record<string, { skipped: number; parked: number }>
-  problems: string[]
-}
-
-export interface Worker {
-  /** Hands its partitions over and lets running attempts finish, within `grace`. It spends no attempt. */
-  stop(): Promise<void>
-  health(): WorkerHealth
-}
+import type { Worker, WorkerHealth, WorkerOptions } from './worker-interface.js'
 
 const WORKER_OPTIONS = ['queue', 'register', 'receivers', 'concurrency', 'grace', 'handleSignals', 'build']
 const CONCURRENCY_MAX = 100_000
 
-function checkWorkerOptions(options: WorkerOptions) {
+export function checkWorkerOptions(options: WorkerOptions) {
   checkOptions(options, WORKER_OPTIONS, 'The options of a worker')
   const { receivers = [], build } = options
   if (!Array.isArray(options.receivers ?? []) || receivers.some((each) => each?.kind !== 'receiver')) {
@@ -81,14 +45,23 @@ function checkWorkerOptions(options: WorkerOptions) {
   }
 }
 
-/** Gives the worker once it has been put together, and in `started` when it serves or is stopped. */
-export async function launchWorker(options: WorkerOptions, settings: Settings, log: Log, directory: Directory) {
+/**
+ * Gives the worker once it has been put together, and in `started` when it serves or is stopped. `ownRegistry` takes
+ * the place of `register`.
+ */
+export async function launchWorker(
+  options: WorkerOptions,
+  settings: Settings,
+  log: Log,
+  directory: Directory,
+  ownRegistry?: Registry,
+) {
   const { concurrency, build, graceMs, receivers, handleSignals, queue: queueName } = checkWorkerOptions(options)
-  const { payloads, maxPayload, retentionMs, signalHoldMs } = settings
+  const { payloads, maxPayload, retentionMs, signalHoldMs, holdsProcess } = settings
   const address = { domain: settings.home.domain, queue: queueName }
   const worker = randomBytes(9).toString('base64url')
   const logger = settings.logger.child({ ...address, worker })
-  const registry = new Registry(options.register ?? [], settings.defaults, logger)
+  const registry = ownRegistry ?? new Registry(options.register ?? [], settings.defaults, logger)
   const services = { address, payloads, maxPayload, logger, registry, clock: settings.clock }
 
   const queue = await directory.queue(address)
@@ -100,7 +73,17 @@ export async function launchWorker(options: WorkerOptions, settings: Settings, l
 
   wrapGlobals()
   claimRejections()
-  const owner = new Owner({ ...shared, build, registry, concurrency, retentionMs, signalHoldMs, cachePath: cache.path })
+  const owner = new Owner({
+    ...shared,
+    build,
+    registry,
+    concurrency,
+    retentionMs,
+    signalHoldMs,
+    holdsProcess,
+    cachePath: cache.path,
+    signalFeeds: routes.filter((route) => route.carriesSignals),
+  })
   const consumers = prepared.map((begin) => begin())
   const running = new RunningWorker(owner, consumers, cache, graceMs, handleSignals)
   const serving = Promise.all([owner.started(), ...consumers.map((each) => each.started())])
@@ -111,7 +94,7 @@ export async function launchWorker(options: WorkerOptions, settings: Settings, l
 export class RunningWorker implements Worker {
   /** Resolves when it is first told to stop. */
   readonly stopping: Promise<void>
-  readonly #owner: Owner
+  readonly owner: Owner
   readonly #consumers: readonly Consumer[]
   readonly #cache: CacheDirectory
   readonly #graceMs: number
@@ -128,7 +111,7 @@ export class RunningWorker implements Worker {
     handleSignals: boolean,
   ) {
     this.stopping = new Promise((resolve) => (this.#onStopping = resolve))
-    this.#owner = owner
+    this.owner = owner
     this.#consumers = consumers
     this.#cache = cache
     this.#graceMs = graceMs
@@ -140,7 +123,7 @@ export class RunningWorker implements Worker {
   }
 
   health(): WorkerHealth {
-    const { serving, restoring, runningAttempts, problems } = this.#owner.health()
+    const { serving, restoring, runningAttempts, problems } = this.owner.health()
     const messages = [...problems, ...this.#consumers.flatMap((each) => each.problems)].map(({ message }) => message)
     return {
       ok: this.#state === 'running' && messages.length === 0,
@@ -156,11 +139,11 @@ export class RunningWorker implements Worker {
   async #stop(): Promise<void> {
     this.#state = 'stopping'
     this.#onStopping()
-    await Promise.all([this.#owner.stop(this.#graceMs), ...this.#consumers.map((each) => each.stop())])
+    await Promise.all([this.owner.stop(this.#graceMs), ...this.#consumers.map((each) => each.stop())])
     // In an outage, a partition lets go of its cache only when its last call to the log has failed.
     await within(
       0,
-      this.#owner.released().then(() => this.#cache.release()),
+      this.owner.released().then(() => this.#cache.release()),
     )
     this.#ignoreSignals?.()
     this.#state = 'stopped'

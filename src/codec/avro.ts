@@ -38,11 +38,14 @@ interface Branch {
   _write(tap: Tap, value: unknown): void
 }
 
+/** The `type` of a value in the union's branch of this full name. */
+export const tagOf = (name: string): string => name.replace(/^.*\.(.)/, (_, initial: string) => initial.toLowerCase())
+
 // avsc would wrap every event and command in a further object, keyed by its branch.
 function tagUnion(schema: avro.Schema, options: Partial<avro.ForSchemaOptions>): avro.Type | undefined {
   if (!Array.isArray(schema) || schema.includes('null')) return undefined
   const branches = schema.map((branch) => avro.Type.forSchema(branch, options) as unknown as Branch)
-  const tags = branches.map(({ name }) => name.replace(/^.*\.(.)/, (_, initial: string) => initial.toLowerCase()))
+  const tags = branches.map(({ name }) => tagOf(name))
   const indexes = new Map(tags.map((tag, index) => [tag, index]))
   return Object.assign(Object.create(avro.Type.prototype) as avro.Type, {
     _read(tap: Tap) {

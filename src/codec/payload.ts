@@ -54,7 +54,16 @@ export class PayloadCodec {
   /** The value itself if it is plain JSON, and otherwise its stored form under `$odradek`. Either is safe for JSON. */
   toJson(bytes: Buffer): unknown {
     const text = bytes.toString()
-    return text[0] === RICH_TAG ? { $odradek: JSON.parse(text.slice(1)) as unknown } : this.decode(bytes)
+    if (text[0] === RICH_TAG) return { $odradek: JSON.parse(text.slice(1)) as unknown }
+    const value = this.decode(bytes)
+    // Or it would be taken for a stored form.
+    return isWrapped(value) ? { $odradek: JSON.parse(new RichWriter('A payload', Infinity).write(value)) } : value
+  }
+
+  /** The payload that `toJson` was given. */
+  fromJson(json: unknown): Buffer {
+    if (json === undefined) return Buffer.from(UNDEFINED_TAG)
+    return Buffer.from(isWrapped(json) ? RICH_TAG + JSON.stringify(json.$odradek) : JSON_TAG + JSON.stringify(json))
   }
 
   /** Never throws. It drops the fields that cannot be kept, and trims the rest until they fit. */
@@ -91,6 +100,9 @@ export class PayloadCodec {
     }
   }
 }
+
+const isWrapped = (json: unknown): json is { $odradek: unknown } =>
+  typeof json === 'object' && json !== null && Object.hasOwn(json, '$odradek')
 
 function toError(thrown: unknown): Error {
   let error: Error

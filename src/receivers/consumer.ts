@@ -118,7 +118,7 @@ export class Consumer implements Reading {
   async #keepUp(): Promise<void> {
     const { signal } = this.#lifetime
     for (let round = 1; ; round++) {
-      await pause(COMMIT_EVERY_MS, signal)
+      await pause(COMMIT_EVERY_MS, signal, { ref: false })
       if (signal.aborted) return
       try {
         if (round % COMMITS_PER_REFRESH === 0) await this.refresh()

@@ -32,9 +32,9 @@ export class Pump {
 
 export const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve))
 
-/** Resolves early if `signal` aborts. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => {})
+/** Resolves early if `signal` aborts. With `ref: false`, it does not keep the process alive. */
+export async function pause(ms: number, signal?: AbortSignal, { ref = true } = {}): Promise<void> {
+  await sleep(ms, undefined, { signal, ref }).catch(() => {})
 }
 
 /** Waits for `promise` to settle, but no longer than `ms`. */

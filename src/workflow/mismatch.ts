@@ -19,7 +19,7 @@ export function mismatch(id: string, recorded: WorkflowCommand, attempted: Workf
   )
 }
 
-function label(command: WorkflowCommand): string {
+export function label(command: WorkflowCommand): string {
   switch (command.type) {
     case 'stepScheduled':
       return `${command.inline ? 'step' : 'call'} "${command.name}"`

@@ -72,6 +72,7 @@ export class Backlog {
     if (call.type !== 'stepScheduled' || !call.inline) return this.#partition.host.registry.activity(call.name)
     // A closure exists only in a workflow function that has been replayed this far.
     if (!resident.execution) this.#partition.turns.begin(resident, run)
-    return resident.execution?.isInTurn ? undefined : resident.execution?.closures?.get(step)
+    const closure = resident.execution?.isInTurn ? undefined : resident.execution?.closures?.get(step)
+    return closure && this.#partition.host.registry.step(call.name, closure)
   }
 }

@@ -33,7 +33,6 @@ import { Turns } from './turns.js'
 import { Updates } from './updates.js'
 
 const TURNS_WAITING_MAX = 2000
-const CACHE_PRESSURE_MAX = 2
 
 /**
  * One partition under one claim. Each input is decided on at once, in memory; `decided` puts the result in the open
@@ -120,15 +119,22 @@ export class Partition {
       this.archiver.isBehind ||
       this.outbox.isBehind ||
       this.commands.lines.isBehind ||
-      Math.max(this.cache.pressure, this.cache.closed.pressure / 4) > CACHE_PRESSURE_MAX ||
+      this.#housekeeping.isBehind ||
       turnsWaiting() > TURNS_WAITING_MAX
     )
   }
 
-  start(): void {
+  /** It has nothing in hand: only a new input, a deadline or an attempt's outcome can move it. */
+  get isAtRest(): boolean {
+    const isIdle = this.committer.unacknowledged.length === 0 && this.outbox.isEmpty && this.commands.lines.isEmpty
+    return isIdle && this.timers.hasStarted && this.closed.isLoaded && !this.isBehind
+  }
+
+  /** `isHandOver` says that another worker has been serving it until now. */
+  start(isHandOver: boolean): void {
     this.commands.lines.restore()
     this.inbox.start()
-    this.inBackground('start timers', () => arrearsRead(this).then(() => this.timers.start()))
+    this.inBackground('start timers', () => arrearsRead(this, isHandOver).then(() => this.timers.start()))
     this.#housekeeping.start()
     this.host.slots.offer(this)
   }

@@ -9,7 +9,8 @@ import { Seat, type Plan } from './seat.js'
 import { Slots } from './slots.js'
 import { Tenure, type Duty } from './tenure.js'
 
-const UPKEEP_EVERY_MS = 5000
+const UPKEEP_EVERY_MS = 1000
+const UPKEEPS_PER_CHECK = 5
 const LAST_WORDS_MS = 5000
 
 /** The part of a worker that owns its share of a queue's partitions. */
@@ -22,7 +23,8 @@ export class Owner {
   readonly #reportedOffsets = new Map<number, number>()
   #isWaking = false
   #isLeaving = false
-  #hasDeclined = false
+  /** Partitions in a later format, which are for a worker of a later release if the group has one. */
+  readonly #declined: number[] = []
   #hasStopped = false
   /** Set while the queue's topics are not the ones that its manifest names. */
   #layoutProblem: ConfigError | undefined
@@ -46,10 +48,14 @@ export class Owner {
       onPlan: (plan: Plan) => this.#follow(plan),
     }
     this.#tenures = []
-    this.#seat = new Seat(log, `${queue.name}.workers`, queue.topics.inbox, occupant, services.logger)
+    this.#seat = new Seat(log, queue.workersGroup, queue.topics.inbox, occupant, services.logger)
     for (let number = 0; number < queue.partitions; number++)
       this.#tenures.push(new Tenure(host, number, this.#seat.membership))
     void this.#keepUp()
+  }
+
+  get host(): Host {
+    return this.#host
   }
 
   /** Resolves once it serves what the first round gave it. Rejects if it cannot. */
@@ -130,7 +136,8 @@ export class Owner {
     const warming = this.#withDuty('warm')
     return {
       worker: this.#host.worker,
-      leaving: this.#isLeaving || this.#hasDeclined,
+      leaving: this.#isLeaving,
+      declined: this.#declined,
       serving: this.#withDuty('serve'),
       warming,
       warm: warming.filter((number) => this.#tenures[number]!.isWarm),
@@ -155,13 +162,16 @@ export class Owner {
 
   async #keepUp(): Promise<void> {
     const { signal } = this.#lifetime
-    for (await pause(UPKEEP_EVERY_MS, signal); !signal.aborted; await pause(UPKEEP_EVERY_MS, signal)) {
-      await this.#checkLayout()
+    for (let round = 1; ; round++) {
+      await pause(UPKEEP_EVERY_MS, signal, { ref: this.#host.holdsProcess })
+      if (signal.aborted) return
+      if (round % UPKEEPS_PER_CHECK === 0) await this.#checkLayout()
       await this.#reportOffsets([...this.#host.partitions.values()])
-      // A partition in a later format is for a worker of a later release, if the group has one.
-      if (this.#hasDeclined || !this.#tenures.some(({ problem }) => problem instanceof ConfigError)) continue
-      this.#hasDeclined = true
-      this.#seat.membership.rejoin()
+      for (const [number, { problem }] of this.#tenures.entries()) {
+        if (!(problem instanceof ConfigError) || this.#declined.includes(number)) continue
+        this.#declined.push(number)
+        this.#seat.membership.rejoin()
+      }
     }
   }
 
@@ -180,10 +190,14 @@ export class Owner {
     this.#assignDuties()
   }
 
-  /** Only for lag tools and autoscalers: history holds the real position. */
+  /** For lag tools, and owners that wait for forwarded signals: history holds the real position. */
   async #reportOffsets(partitions: readonly Partition[]): Promise<void> {
     const offsets = partitions
-      .map(({ number, committed }) => ({ partition: number, offset: committed.inboxOffset, metadata: '' }))
+      .map(({ number, committed, outbox }) => ({
+        partition: number,
+        offset: Math.min(committed.inboxOffset, outbox.unsentFrom),
+        metadata: '',
+      }))
       .filter(({ partition, offset }) => this.#reportedOffsets.get(partition) !== offset)
     try {
       if (offsets.length > 0) await this.#seat.membership.commitOffsets(offsets)
