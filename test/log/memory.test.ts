@@ -9,7 +9,7 @@ logContract(() => openMemoryLog(cluster))
 
 test('a write to memory that throws changes nothing', () => {
   const storage = new MemoryStorage()
-  storage.write(({ put }) => ['c', 'a'].forEach((key) => put(key, Buffer.from(key))))
+  storage.write((transaction) => ['c', 'a'].forEach((key) => transaction.put(key, Buffer.from(key))))
   const failing = ({ put, remove }) => {
     put('a', Buffer.from('changed'))
     put('b', Buffer.from('added'))
@@ -17,5 +17,5 @@ test('a write to memory that throws changes nothing', () => {
     throw new Error('halfway')
   }
   expect(() => storage.write(failing)).toThrow('halfway')
-  expect(storage.read(({ scan }) => [...scan('a', 'z')].map(String))).toEqual(['a', 'c'])
+  expect(storage.read((snapshot) => [...snapshot.scan('a', 'z')].map(String))).toEqual(['a', 'c'])
 })

@@ -5,7 +5,7 @@ import { publint } from 'publint'
 import { expect, onTestFinished, test } from 'vitest'
 import { kcat } from '../support/kafka-clients.js'
 import { startKafka } from '../support/kafka.js'
-import { scratchDir } from '../support/processes.js'
+import { run, scratchDir } from '../support/processes.js'
 import { commitToGit, compileAndRun, copySources, createProject, pack } from './outside-project.js'
 
 const TIMEOUT_MS = 10 * 60_000
@@ -21,22 +21,27 @@ async function folders() {
 /** Log lines are JSON with a level; the rest is what the program itself printed. */
 const printedLines = (output: string) => output.split('\n').filter((line) => line && !line.startsWith('{"level"'))
 
-test("the README's program runs on the embedded log, from a tarball", { timeout: TIMEOUT_MS }, async () => {
-  const { sources, project } = await folders()
-  await mkdir(path.join(sources, 'dist'))
-  await writeFile(path.join(sources, 'dist', 'stale.js'), '')
+test(
+  "the README's program runs on the embedded log, and the test kit works, from a tarball",
+  { timeout: TIMEOUT_MS },
+  async () => {
+    const { sources, project } = await folders()
+    await mkdir(path.join(sources, 'dist'))
+    await writeFile(path.join(sources, 'dist', 'stale.js'), '')
 
-  // With scripts off, a dependency that compiles or downloads at install would not work.
-  await createProject(project, `file:${await pack(sources)}`, '--ignore-scripts')
+    // With scripts off, a dependency that compiles or downloads at install would not work.
+    await createProject(project, `file:${await pack(sources)}`, '--ignore-scripts')
 
-  const installed = path.join(project, 'node_modules', 'odradek')
-  expect((await readdir(installed)).sort()).toEqual(['LICENSE', 'README.md', 'dist', 'package.json', 'schemas'])
-  expect(await readdir(path.join(installed, 'dist'))).not.toContain('stale.js')
-  expect((await publint({ pkgDir: installed, pack: false, level: 'warning' })).messages).toEqual([])
+    const installed = path.join(project, 'node_modules', 'odradek')
+    expect((await readdir(installed)).sort()).toEqual(['LICENSE', 'README.md', 'dist', 'package.json', 'schemas'])
+    expect(await readdir(path.join(installed, 'dist'))).not.toContain('stale.js')
+    expect((await publint({ pkgDir: installed, pack: false, level: 'warning' })).messages).toEqual([])
 
-  expect(printedLines(await compileAndRun(project))).not.toEqual([])
-  expect(existsSync(path.join(project, '.odradek'))).toBe(true)
-})
+    expect(printedLines(await compileAndRun(project))).not.toEqual([])
+    expect(existsSync(path.join(project, '.odradek'))).toBe(true)
+    expect(await run(process.execPath, ['kit.js'], { cwd: project })).toBe('mocked 42\nreal 42 after 30 days\n')
+  },
+)
 
 test("the README's program runs on Kafka, from a git URL", { timeout: TIMEOUT_MS }, async () => {
   const { sources, project } = await folders()

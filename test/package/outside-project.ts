@@ -36,7 +36,7 @@ export async function commitToGit(sources: string): Promise<string> {
   return `git+${pathToFileURL(sources).href}`
 }
 
-/** Makes a strict TypeScript project that depends on Odradek, with the README's first program as `main.ts`. */
+/** Makes a strict TypeScript project that depends on Odradek. Its `main.ts` is the README's first program. */
 export async function createProject(dir: string, odradekSpecifier: string, ...npmFlags: string[]): Promise<void> {
   const { devDependencies } = JSON.parse(await readFile(path.join(checkout, 'package.json'), 'utf8'))
   const manifest = {
@@ -48,8 +48,9 @@ export async function createProject(dir: string, odradekSpecifier: string, ...np
   const compilerOptions = { target: 'es2023', module: 'nodenext', types: ['node'], strict: true, skipLibCheck: false }
   await mkdir(dir)
   await writeFile(path.join(dir, 'package.json'), JSON.stringify(manifest))
-  await writeFile(path.join(dir, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['main.ts'] }))
+  await writeFile(path.join(dir, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['main.ts', 'kit.ts'] }))
   await writeFile(path.join(dir, 'main.ts'), await readmeProgram())
+  await cp(new URL('kit.ts', import.meta.url), path.join(dir, 'kit.ts'))
   await npm(dir, 'install', '--engine-strict', '--prefer-offline', '--no-audit', '--no-fund', ...npmFlags)
 }
 

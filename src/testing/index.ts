@@ -1,0 +1,6 @@
+export { executeLocally, type ExecuteOptions } from './execute-locally.js'
+export { local } from './local.js'
+export type { Mock, Mocks, TestOptions } from './options.js'
+export type { PublishedRecord } from './published.js'
+export { replay, type ReplayOptions } from './replay.js'
+export { testApp, type TestApp } from './test-app.js'
