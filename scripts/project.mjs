@@ -80,3 +80,12 @@ export async function handOverTo(file, ...leadingArgs) {
   process.argv.splice(1, 1, main, ...leadingArgs)
   await import(pathToFileURL(main).href)
 }
+
+/** @param {string} name A folder of `examples`. */
+export async function runExample(name) {
+  installDependencies()
+  buildLibrary()
+  runTool('tsc', '--project', 'examples')
+  returnToUsersFolder()
+  await handOverTo(`examples/dist/${name}/main.js`)
+}

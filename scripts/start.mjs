@@ -1,7 +1,3 @@
-import { buildLibrary, handOverTo, installDependencies, returnToUsersFolder, runTool } from './project.mjs'
+import { runExample } from './project.mjs'
 
-installDependencies()
-buildLibrary()
-runTool('tsc', '--project', 'examples')
-returnToUsersFolder()
-await handOverTo('examples/dist/orders/main.js')
+await runExample('orders')
