@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import fc from 'fast-check'
-import { TerminalError, workflow } from 'odradek'
+import { CancelledError, TerminalError, workflow } from 'odradek'
 import { expect, test } from 'vitest'
 import { eventually } from '../support/apps.js'
 import { stage } from './stage.js'
@@ -11,9 +11,9 @@ const { program } = fc.letrec((tie) => ({
   program: fc.oneof(
     { maxDepth: 4, depthSize: 'large' },
     fc.oneof(
-      fc.record({ op: fc.constantFrom('step', 'fail', 'sleep', 'ticks'), ms }),
-      fc.record({ op: fc.constant('receive'), name, ms }),
-      fc.record({ op: fc.constant('publish') }),
+      fc.record({ op: fc.constantFrom('step', 'fail', 'sleep', 'ticks', 'condition', 'child'), ms }),
+      fc.record({ op: fc.constantFrom('receive', 'listen'), name, ms }),
+      fc.record({ op: fc.constantFrom('publish', 'abort') }),
     ),
     { weight: 3, arbitrary: tie('group') },
   ),
@@ -22,21 +22,40 @@ const { program } = fc.letrec((tie) => ({
     parts: fc.array(tie('program'), { minLength: 2, maxLength: 3 }),
   }),
 }))
-const signals = fc.array(fc.record({ name, ms }), { maxLength: 8 })
+const messages = fc.array(
+  fc.record({ kind: fc.constantFrom('signal', 'signal', 'signal', 'update', 'query', 'cancel'), name, ms }),
+  { maxLength: 8 },
+)
+
+const child = workflow({ name: 'child', run: (ctx, wait) => ctx.sleep(wait).then(() => Math.random()) })
 
 /** Receives are handed to the combinators as they are, so that they can lose races. */
-function perform(ctx, node, trace) {
+function perform(ctx, node, state) {
+  const { trace } = state
   const note = (value) => trace.push([node.op, value, Date.now(), Math.random()]) && value
-  const start = (part) => perform(ctx, part, trace)
+  const start = (part) => perform(ctx, part, state)
+  const abortSignal = node.ms % 2 ? state.controller.signal : undefined
   switch (node.op) {
     case 'receive':
-      return ctx.receive(node.name, { timeout: 4 * node.ms })
+      return ctx.receive(node.name, { timeout: 4 * node.ms, abortSignal })
+    case 'listen':
+      return Promise.resolve(ctx.onSignal(node.name, (value) => ctx.sleep(node.ms).then(() => note(value))))
+    case 'condition': {
+      const length = trace.length + (node.ms % 3)
+      return ctx.condition(() => trace.length >= length, { timeout: 4 * node.ms, abortSignal }).then(note)
+    }
+    case 'child':
+      return ctx.call(child, node.ms, { abortSignal }).then(note)
+    case 'abort':
+      state.controller.abort()
+      state.controller = new AbortController()
+      return Promise.resolve()
     case 'step':
-      return ctx.step(`step ${trace.length}`, () => delay(node.ms, Math.random())).then(note)
+      return ctx.step(`step ${trace.length}`, () => delay(node.ms, Math.random()), { abortSignal }).then(note)
     case 'fail':
       return ctx.step('fail', () => delay(node.ms).then(() => Promise.reject(new TerminalError('no'))))
     case 'sleep':
-      return ctx.sleep(node.ms).then(note)
+      return ctx.sleep(node.ms, { abortSignal }).then(note)
     case 'publish':
       return ctx.publish('out', { value: trace.length }).then(note)
     case 'ticks':
@@ -52,6 +71,13 @@ function perform(ctx, node, trace) {
   }
 }
 const nameOf = (error) => error.name
+const allowCancellation = (error) => error instanceof CancelledError || Promise.reject(error)
+
+function send(run, message, value) {
+  if (message.kind === 'update') return run.update('note', value).catch(allowCancellation)
+  if (message.kind === 'query') return run.query('length')
+  return message.kind === 'cancel' ? run.cancel() : run.signal(message.name, value)
+}
 
 test('generated programs do the same in replay as they did live, and lose no signal', async () => {
   const passes = new Map()
@@ -59,19 +85,25 @@ test('generated programs do the same in replay as they did live, and lose no sig
     name: 'interpreter',
     async run(ctx, node) {
       const trace = []
-      trace.push(await perform(ctx, node, trace).catch(nameOf))
+      const receive = (mark) => ctx.receive(mark).catch(() => receive(mark))
+      ctx.onQuery('length', () => Math.random() + trace.length)
+      ctx.onUpdate('note', async (value) => trace.push(await ctx.step('note', () => value), Math.random()), {
+        validate: () => Math.random(),
+      })
+      trace.push(await perform(ctx, node, { trace, controller: new AbortController() }).catch(nameOf))
       // The losers of races go on, so the trace is compared as it stands at a recorded point.
-      await ctx.receive('mark')
+      await receive('mark')
       passes.set(ctx.id, [...(passes.get(ctx.id) ?? []), [...trace]])
-      await ctx.receive('end')
+      await receive('end')
     },
   })
-  const { app, restart } = await stage('embedded', { register: [interpreter] })
-  const cases = fc.sample(fc.record({ program, signals }), { seed: 1883, numRuns: 200 })
+  const { app, restart } = await stage('embedded', { register: [interpreter, child] })
+  const cases = fc.sample(fc.record({ program, messages }), { seed: 1883, numRuns: 300 })
   const runs = await Promise.all(
     cases.map(async (each, index) => {
       const run = await app.start(interpreter, each.program, { id: `case-${index}` })
-      for (const [value, sent] of each.signals.entries()) await delay(sent.ms).then(() => run.signal(sent.name, value))
+      for (const [value, message] of each.messages.entries())
+        await delay(message.ms).then(() => send(run, message, value))
       await run.signal('mark')
       return run
     }),
@@ -84,6 +116,8 @@ test('generated programs do the same in replay as they did live, and lose no sig
     const [live, ...replays] = passes.get(run.id)
     expect({ ...cases[index], replays }).toEqual({ ...cases[index], replays: [live] })
     const taken = (await run.history()).filter((event) => event.type === 'signalTaken').length
-    expect(taken + (await run.describe()).unreadSignals).toBe(cases[index].signals.length + 2)
+    expect(taken + (await run.describe()).unreadSignals).toBe(
+      cases[index].messages.filter(({ kind }) => kind === 'signal').length + 2,
+    )
   }
 })

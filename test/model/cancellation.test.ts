@@ -87,6 +87,18 @@ onEveryLog((launch) => {
     expect(tidied).toEqual(['child'])
   })
 
+  test.each(['idle', 'busy'])('a run that only listens is cancelled while its handlers are %s', async (state) => {
+    const listening = workflow({
+      name: 'listening',
+      run: (ctx) => new Promise(() => ctx.onSignal('work', () => ctx.sleep('1d'))),
+    })
+    const { app } = await launch([listening])
+    const run = await app.start(listening)
+    if (state === 'busy') await run.signal('work')
+    await run.cancel()
+    expect(await errorOf(run.result({ timeout: '10s' }))).toBeInstanceOf(CancelledError)
+  })
+
   test('a step that completes although cancelled hands its result to the clean-up', async () => {
     const began = gate()
     const charge = ({ abortSignal }) => (began.open(), aborted(abortSignal).then(() => 'receipt'))

@@ -99,7 +99,7 @@ onEveryLog((launch) => {
 
   test('a job outlives the workflow that started it, awaited or not', async () => {
     const { open, opened } = gate()
-    const email = activity({ name: 'email', run: (_, to) => opened.then(() => `sent to ${to}`) })
+    const email = activity({ name: 'email', run: (_, to: string) => opened.then(() => `sent to ${to}`) })
     const parent = workflow({
       name: 'parent',
       async run(ctx) {

@@ -2,10 +2,10 @@ import { activity, CancelledError, NotFoundError, query, update, ValidationError
 import { expect, test } from 'vitest'
 import { errorOf, eventually, expectWaits, gate, onEveryLog, range } from './stage.js'
 
-const balance = query('balance')
+const balance = query<number, number | undefined>('balance')
 const deposit = update('deposit')
 
-function defineAccount({ book = () => {}, onValidate = () => {} } = {}) {
+function defineAccount({ book = (_amount): unknown => undefined, onValidate = () => {} } = {}) {
   return workflow({
     name: 'account',
     async run(ctx) {
@@ -22,7 +22,7 @@ function defineAccount({ book = () => {}, onValidate = () => {} } = {}) {
         return (total += amount)
       }
       ctx.onUpdate(deposit, run, { validate })
-      ctx.onUpdate('take', (amount) => (total -= amount), { validate: (amount) => validate(-amount) })
+      ctx.onUpdate('take', (amount) => (total -= amount), { validate: (amount: number) => validate(-amount) })
       await ctx.receive('close')
       return total
     },

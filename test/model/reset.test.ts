@@ -7,7 +7,10 @@ const waiter = workflow({ name: 'waiter', run: (ctx) => ctx.receive('go') })
 onEveryLog((launch) => {
   test('a reset to any point repeats what came after it, and nothing else', async () => {
     const ran = []
-    const child = workflow({ name: 'child', run: (ctx, of) => ctx.step('note', () => ran.push(`${of} child`) && 2) })
+    const child = workflow({
+      name: 'child',
+      run: (ctx, of: string) => ctx.step('note', () => ran.push(`${of} child`) && 2),
+    })
     const order = workflow({
       name: 'order',
       async run(ctx, topic) {
@@ -64,7 +67,7 @@ onEveryLog((launch) => {
     const { app } = await launch([parent, waiter])
     const run = await app.start(parent)
     const result = run.result()
-    await eventually(() => statusOf(app.handle('late'))).toBe('running')
+    for (const id of ['early', 'late']) await eventually(() => statusOf(app.handle(id))).toBe('running')
     const runIdOf = async (id) => (await app.handle(id).describe()).runId
     const [early, late] = [await runIdOf('early'), await runIdOf('late')]
     await run.signal('add', 2)
@@ -114,6 +117,25 @@ onEveryLog((launch) => {
     await run.result()
     await run.reset({ to: (await eventsOf(run, 'stepCancelled')).at(-1).seq })
     expect([await run.result({ timeout: '10s' }), charges]).toEqual([['CancelledError', 'CancelledError'], 1])
+  })
+
+  test('a publish that was on its way when the run was terminated is not repeated by a reset', async () => {
+    const paying = workflow({
+      name: 'paying',
+      run: (ctx, topic) => ctx.publish(topic, { value: ctx.id }).then(() => ctx.receive('go')),
+    })
+    const { app, site, records } = await launch([paying])
+    const topic = site.topic('out')
+    await app.createTopic(topic)
+    const ids = range(10).map((index) => `run-${index}`)
+    for (const id of ids) {
+      const run = await app.start(paying, topic, { id })
+      await run.terminate()
+      await run.reset({ to: (await run.history()).length - 1 })
+      await run.signal('go')
+      await run.result()
+    }
+    expect((await records(topic)).map(({ value }) => JSON.parse(value))).toEqual(ids)
   })
 
   test('a bad point is refused and changes nothing', async () => {

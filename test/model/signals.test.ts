@@ -36,7 +36,7 @@ onEveryLog((launch) => {
       async run(ctx) {
         const trace = [await ctx.condition(() => false, { timeout: 10 }), await ctx.condition(() => true)]
         let isLocked = false
-        ctx.onSignal('work', async (item) => {
+        ctx.onSignal('work', async (item: number) => {
           await ctx.condition(() => !isLocked && trace.length >= 2 + 2 * item)
           isLocked = true
           trace.push(`in ${item}`)
@@ -76,7 +76,7 @@ onEveryLog((launch) => {
         how === 'signal'
           ? run.signal('add', 5, { dedupeKey: 'k' })
           : app.signalWithStart(tally, 0, 'add', 5, { id: 'a', dedupeKey: 'k' })
-      const steps = [() => {}, () => {}, () => run.signal('next', 'again'), () => run.reset({ to: 1 })]
+      const steps = [async () => {}, async () => {}, () => run.signal('next', 'again'), () => run.reset({ to: 1 })]
       for (const step of [...steps, () => run.signal('next', 'stop').then(() => run.result())]) {
         await step()
         await run.query('total')

@@ -11,7 +11,11 @@ export * from '../api/stage.js'
 export { range } from '../faults/fleet.js'
 export { eventually } from '../support/apps.js'
 
-const LOGS = { 'on Kafka': 'kafka', 'on the embedded log': 'embedded', 'with a restart after every commit': 'memory' }
+const MODES = [
+  ['on Kafka', 'kafka'],
+  ['on the embedded log', 'embedded'],
+  ['with a restart after every commit', 'memory'],
+]
 
 async function launch(log, register: WorkerOptions['register'], options?: ConnectOptions) {
   const staged = await stage(log, { register }, options)
@@ -19,13 +23,12 @@ async function launch(log, register: WorkerOptions['register'], options?: Connec
   if (log === 'memory') restartAfterEveryCommit(site)
   return {
     ...staged,
-    restart: staged.restart,
     /** One more worker, on an app of its own. */
     addWorker: async (worker: WorkerOptions, more?: ConnectOptions) =>
       (await site.connect(more)).worker({ grace: 0, handleSignals: false, ...worker }),
     records: (topic: string) => recordsOf(site, topic),
     /** The keys of one of the queue's topics that compaction would keep. */
-    async liveKeys(role: string) {
+    liveKeys: async (role: string) => {
       const latest = new Map((await recordsOf(site, site.own(role))).map(({ key, value }) => [String(key), value]))
       return [...latest].filter(([key, value]) => value && !key.startsWith('claim/')).map(([key]) => key)
     },
@@ -35,7 +38,9 @@ async function launch(log, register: WorkerOptions['register'], options?: Connec
 type Launch = (register: WorkerOptions['register'], options?: ConnectOptions) => ReturnType<typeof launch>
 
 export function onEveryLog(tests: (launch: Launch) => void): void {
-  for (const [title, log] of Object.entries(LOGS)) describe(title, () => tests((...given) => launch(log, ...given)))
+  describe.each(MODES)('%s', (_, log) => {
+    tests((...given) => launch(log, ...given))
+  })
 }
 
 async function recordsOf({ cluster, options: { kafka, dataDir } }, topic: string) {
