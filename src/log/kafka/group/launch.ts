@@ -34,8 +34,9 @@ export function launchOnThread(config: KafkaConfig, basics: Basics, onCrash: (er
     execArgv: [],
     resourceLimits: { maxYoungGenerationSizeMb: 2 },
   })
-  worker.on('error', onCrash)
-  return { port: worker, stop: () => worker.terminate() }
+  const onExit = (code: number) => onCrash(new Error(`The thread ended with code ${code}.`))
+  worker.on('exit', onExit).on('error', (error) => worker.off('exit', onExit) && onCrash(error))
+  return { port: worker, stop: () => worker.off('exit', onExit).terminate() }
 }
 
 export function launchHere(config: KafkaConfig, basics: Basics): RunningKeeper {
