@@ -1,4 +1,4 @@
-import type { Workload } from './runtime.js'
+import { ROUND_TRIPS, type Workload } from './runtime.js'
 
 export interface CatalogEntry {
   /** Its default export, or `exportName`, is a `Runtime`. */
@@ -20,7 +20,7 @@ const TUNED_NODE = ['--max-semi-space-size=64']
 const odradek = {
   module: new URL('odradek/runtime.js', import.meta.url),
   isPeer: false,
-  workloads: ['steps', 'long', 'fanout', 'job', 'jobs'],
+  workloads: ['steps', 'long', 'replay', 'fanout', 'actor', 'job', 'jobs', ...ROUND_TRIPS],
 } as const
 
 // The peers are compiled apart, beside the packages that only they need.

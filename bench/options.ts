@@ -11,10 +11,15 @@ A list has commas between its items. It needs Linux, and the peers need micromam
 
   --workload LIST      steps    a workflow of 3 steps in a row, from its start to its result
                        long     the same with 1,000 steps
+                       replay   a replay of that workflow's history
                        fanout   a workflow of 1,000 parallel steps
                        actor    an increment of one of 1,000 keyed counters
                        job      one job, from its enqueue to its result
                        jobs     many jobs, from the first enqueue to the last completion
+                       signal   a signal to an open workflow, until a query sent with it shows it
+                       query    a query of an open workflow
+                       update   an update of one, with a validator
+                       child    a workflow that calls one child workflow, from its start to its result
                        flush    one small write to the disk (runtime: disk)
   --runtime LIST       ${RUNTIME_NAMES.join(', ')}
                        (default: odradek; in the headline, all that run workflows)

@@ -3,7 +3,8 @@
 import type { Payload } from './payload.js'
 import type { Knobs, Tuning } from './tuning.js'
 
-export const WORKLOADS = ['steps', 'long', 'fanout', 'actor', 'job', 'jobs', 'flush'] as const
+export const ROUND_TRIPS = ['signal', 'query', 'update', 'child'] as const
+export const WORKLOADS = ['steps', 'long', 'replay', 'fanout', 'actor', 'job', 'jobs', ...ROUND_TRIPS, 'flush'] as const
 export type Workload = (typeof WORKLOADS)[number]
 
 /** `fsync`: nothing is acknowledged before the disk has it. `os`: before the operating system has it. */
@@ -38,6 +39,10 @@ export interface Client {
   /** Runs one job and gives its result. */
   job?: (payload: Payload) => Promise<unknown>
   jobs?: JobQueue
+  /** Each gives the payload, incremented once. */
+  roundTrips?: Record<(typeof ROUND_TRIPS)[number], (payload: Payload) => Promise<unknown>>
+  /** Runs a workflow as `steps` does, and gives a function that replays its history and throws if that differs. */
+  recordForReplay?: (payload: Payload, count: number) => Promise<() => Promise<unknown>>
   flush?: () => void
 }
 

@@ -26,6 +26,13 @@ export function planWorkload(client: Client, measurement: Measurement): Plan {
       return shortOperations(checked(required(client.steps), size ?? 3), measurement)
     case 'job':
       return shortOperations(checked(required(client.job), 1), measurement)
+    case 'signal':
+    case 'query':
+    case 'update':
+    case 'child':
+      return shortOperations(checked(required(client.roundTrips)[workload], 1), measurement)
+    case 'replay':
+      return replays(required(client.recordForReplay), measurement)
     case 'long':
       return largeWorkflows(required(client.steps), measurement)
     case 'fanout':
@@ -60,6 +67,18 @@ function largeWorkflows(run: Operation, { concurrency = 1, size = 1000, warmUpSe
     concurrency,
     warmUp: () => closedLoop(checked(run, Math.min(size, 100)), 1, warmUpSeconds),
     measure: () => closedLoop(checked(run, size), concurrency, seconds),
+  }
+}
+
+function replays(
+  record: NonNullable<Client['recordForReplay']>,
+  { size = 1000, warmUpSeconds, seconds }: Measurement,
+): Plan {
+  let replay: () => Promise<unknown>
+  return {
+    concurrency: 1,
+    warmUp: async () => closedLoop((replay = await record(nextPayload(), size)), 1, warmUpSeconds),
+    measure: () => closedLoop(replay, 1, seconds),
   }
 }
 

@@ -2,12 +2,13 @@
 import { createRequire } from 'node:module'
 import path from 'node:path'
 import { connect } from 'odradek'
+import { replay } from 'odradek/testing'
 import { kafkaVersion } from '../../test/support/kafka-jars.js'
 import { startKafka } from '../../test/support/kafka.js'
 import type { Payload } from '../payload.js'
 import type { Client, Host, Runtime, Setup } from '../runtime.js'
 import { watchClosedTopic } from './closed-topic.js'
-import { defineWorkflows, job } from './definitions.js'
+import { change, counter, defineWorkflows, job, listener, parent, peek, put, take } from './definitions.js'
 import type { Connection, startWorker } from './worker.js'
 
 const untunedKnobs = {
@@ -61,6 +62,7 @@ async function start(
   const countCopied = await watchClosedTopic(brokers, DOMAIN)
   const results = (ids: readonly string[]) => Promise.all(ids.map((id) => app.handle(id).result()))
   const enqueue = (payload: Payload) => app.enqueue(job, payload, { id: payload.id })
+  const listening = await app.start(listener, [])
   let completed = 0
 
   return {
@@ -72,6 +74,19 @@ async function start(
       return result
     },
     fanout: (payload, count) => app.execute(fanout, { payload, count }, { id: payload.id }),
+    async recordForReplay(payload, count) {
+      await app.execute(steps, { payload, count }, { id: payload.id })
+      const history = await app.handle(payload.id).history()
+      return () => replay(steps, history)
+    },
+    actor: (key, payload) => app.actor(counter, key).add(payload),
+    roundTrips: {
+      signal: async (payload) =>
+        (await Promise.all([listening.signal(put, payload), listening.query(take, payload.id)]))[1],
+      query: (payload) => listening.query(peek, payload),
+      update: (payload) => listening.update(change, payload),
+      child: (payload) => app.execute(parent, payload, { id: payload.id }),
+    },
     job: (payload) => app.execute(job, payload, { id: payload.id }),
     jobs: {
       defaultSize: 100_000,

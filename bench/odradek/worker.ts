@@ -1,5 +1,15 @@
 import { connect } from 'odradek'
-import { defineWorkflows, incrementActivity, job, jobsRun, type StepKind } from './definitions.js'
+import {
+  child,
+  counter,
+  defineWorkflows,
+  incrementActivity,
+  job,
+  jobsRun,
+  listener,
+  parent,
+  type StepKind,
+} from './definitions.js'
 
 export interface Connection {
   kafka: { brokers: string[] }
@@ -11,6 +21,9 @@ export interface Connection {
 export async function startWorker(settings: { connection: Connection; concurrency?: number; stepKind: StepKind }) {
   const { steps, fanout } = defineWorkflows(settings.stepKind)
   const app = await connect(settings.connection)
-  await app.worker({ register: [steps, fanout, incrementActivity, job], concurrency: settings.concurrency })
+  await app.worker({
+    register: [steps, fanout, incrementActivity, job, counter, listener, parent, child],
+    concurrency: settings.concurrency,
+  })
   return { untilJobsRun: (total: number) => jobsRun.reach(total) }
 }

@@ -163,7 +163,7 @@ export class Client implements ChannelOwner {
 function timeoutOf({ command: { id, body }, channel: { address }, timeoutMs, hasBeenSent }: Request): TimeoutError {
   const queue = `queue "${address.queue}" of domain "${address.domain}"`
   const message = !hasBeenSent
-    ? `Kafka did not take a command for "${id}" within ${timeoutMs} ms. Check that the brokers can be reached.`
+    ? `Kafka did not take a command for "${id}" within ${timeoutMs} ms, and may yet. Check that the brokers can be reached.`
     : body.type === 'read' && body.what === 'result'
       ? `No result came for "${id}" within ${timeoutMs} ms. The run goes on, if a worker serves ${queue}.`
       : `No answer came about "${id}" within ${timeoutMs} ms. Check that a worker serves ${queue}.` +
