@@ -5,6 +5,9 @@ import { expireHeld } from './signals.js'
 import type { Activity, Pending } from './steps.js'
 import { failRun } from './succession.js'
 
+// A publish that is on its way must be recorded before the run ends, or a retry would repeat it.
+const PUBLISH_GRACE_MS = 5000
+
 /** When something is next due for this actor; `Infinity` if nothing ever is. */
 export function nextDeadline(actor: Actor, catalog: Catalog): number {
   const run = actor.openRun
@@ -15,7 +18,9 @@ export function nextDeadline(actor: Actor, catalog: Catalog): number {
 }
 
 const runDeadline = (run: Run, catalog: Catalog) =>
-  run.kind === 'workflow' ? run.since + catalog.runPolicyOf(run.started).run : Infinity
+  run.kind === 'workflow'
+    ? run.since + catalog.runPolicyOf(run.started).run + (run.unsentPublishes > 0 ? PUBLISH_GRACE_MS : 0)
+    : Infinity
 
 function deadlineOf(pending: Pending, catalog: Catalog): number {
   if (pending.kind !== 'activity') return pending.kind === 'timer' ? (pending.event.until ?? Infinity) : Infinity

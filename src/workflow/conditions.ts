@@ -9,6 +9,10 @@ export class Conditions {
     this.#execution = execution
   }
 
+  get size(): number {
+    return this.#predicates.size
+  }
+
   wait(predicate: () => unknown, until: number | null, abortSignal: AbortSignal | undefined): Promise<boolean> {
     const execution = this.#execution
     const step = execution.nextStep

@@ -217,6 +217,10 @@ export class Execution implements Windowed {
   #comeToRest(): boolean {
     const { conditions } = this
     if (!this.#end && conditions && userCode.run(this, () => conditions.wakeOne())) return true
+    // Handlers that hold up a roll-over and wait only for conditions can be freed by nothing but a signal.
+    const needsSignal =
+      this.isContinuing && !this.#end && this.#messages?.inProgress && this.waits.size === conditions?.size
+    if (needsSignal && userCode.run(this, () => this.messages.handleOneKept())) return true
     const unheard = this.#messages?.takeUnheardCancellation()
     if (unheard) this.fail(unheard)
     if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput() }

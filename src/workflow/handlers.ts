@@ -80,7 +80,20 @@ export class Messages {
     const { values, receives, handler } = this.line(name)
     if (receives[0]) return receives[0].offer(bytes)
     // Otherwise a steady stream would keep a run from ever continuing as new.
-    if (!handler || this.#execution.isContinuing) return !values.push(bytes)
+    if (handler && !this.#execution.isContinuing) return this.#handle(handler, bytes)
+    values.push(bytes)
+    // The run is to look again at whether its handlers can do without this one.
+    return handler !== undefined
+  }
+
+  /** Hands one signal that has been kept for the next run to its handler after all. Gives `false` if there is none. */
+  handleOneKept(): boolean {
+    const line = [...this.#lines.values()].find(({ handler, values }) => handler && values.length > 0)
+    if (line) this.#handle(line.handler!, line.values.shift()!)
+    return line !== undefined
+  }
+
+  #handle(handler: Typed & { run: Handler }, bytes: Buffer): boolean {
     const taken = this.take(handler, bytes, null)
     const fail = (error: unknown) => error instanceof CancelledError || this.#fail(error)
     if (taken)

@@ -38,6 +38,32 @@ onEveryLog((launch) => {
     expect((await run.result({ timeout: '20s' })).toSorted((a, b) => a - b)).toEqual(range(30))
   })
 
+  test('a handler that holds up a roll-over can still be freed by a signal', async () => {
+    const approvals = workflow({
+      name: 'approvals',
+      async run(ctx, state) {
+        if (state.asked) return [state, await ctx.receive('approved')]
+        ctx.onSignal('approved', (by) => (state.by = by))
+        ctx.onUpdate('ask', async () => {
+          state.asked = true
+          await ctx.condition(() => state.by)
+          return state.by
+        })
+        await ctx.condition(() => state.asked)
+        return ctx.continueAsNew(state)
+      },
+    })
+    const { app } = await launch([approvals])
+    const run = await app.start(approvals, {})
+    const answers = await Promise.all([
+      run.update('ask'),
+      run.signal('approved', 'first'),
+      run.signal('approved', 'second'),
+    ])
+    expect(answers[0]).toBe('first')
+    expect(await run.result()).toEqual([{ asked: true, by: 'first' }, 'second'])
+  })
+
   test('an update in progress finishes first and is carried over, and one that comes meanwhile goes to the new run', async () => {
     const { open, opened } = gate()
     const account = workflow({
