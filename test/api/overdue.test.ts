@@ -4,19 +4,11 @@ import { LOGS } from '../support/apps.js'
 import { expectClockPast, stage } from './stage.js'
 
 const item = signal('item')
-const collect = workflow({
-  name: 'collect',
-  async run(ctx, count) {
-    const items = []
-    while (items.length < count) items.push(await ctx.receive(item))
-    return items
-  },
-})
 const patient = workflow({
   name: 'patient',
   run: async (ctx, timeout) => (await ctx.receive(item, { timeout })) ?? 'expired',
 })
-const register = [collect, patient]
+const register = [patient]
 
 describe.each(LOGS)('on %s', (log) => {
   test('a signal sent in time wins over a timeout that passed while no worker was up', async () => {

@@ -5,6 +5,7 @@ import type { ConnectOptions, Handle, WorkerOptions } from 'odradek'
 import { pino } from 'pino'
 import { describe, onTestFinished } from 'vitest'
 import { stage } from '../api/stage.js'
+import { liveKeysOf, recordsIn } from '../runtime/topics.js'
 import { restartAfterEveryCommit } from './restarts.js'
 
 export * from '../api/stage.js'
@@ -28,10 +29,7 @@ async function launch(log, register: WorkerOptions['register'], options?: Connec
       (await site.connect(more)).worker({ grace: 0, handleSignals: false, ...worker }),
     records: (topic: string) => recordsOf(site, topic),
     /** The keys of one of the queue's topics that compaction would keep. */
-    liveKeys: async (role: string) => {
-      const latest = new Map((await recordsOf(site, site.own(role))).map(({ key, value }) => [String(key), value]))
-      return [...latest].filter(([key, value]) => value && !key.startsWith('claim/')).map(([key]) => key)
-    },
+    liveKeys: async (role: string) => liveKeysOf(await recordsOf(site, site.own(role))),
   }
 }
 
@@ -47,16 +45,7 @@ async function recordsOf({ cluster, options: { kafka, dataDir } }, topic: string
   const silent = pino({ level: 'silent' })
   const log = await (cluster ? openMemoryLog(cluster) : kafka ? openKafkaLog(kafka, silent) : openLocalLog(dataDir))
   onTestFinished(() => log.close())
-  const records = []
-  for (let partition = 0; partition < (await log.describeTopic(topic)).partitions; partition++) {
-    const { start, end } = await log.bounds({ topic, partition })
-    for (let next = start; next < end;) {
-      const page = await log.read({ topic, partition }, next)
-      records.push(...page.records)
-      next = page.next
-    }
-  }
-  return records
+  return recordsIn(log, topic)
 }
 
 /** The seq of the first event of this type, and with this name if one is given. */

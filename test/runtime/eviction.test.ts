@@ -30,7 +30,7 @@ test('a run is not evicted while the chunks of an unfinished commit are being cl
         if (leadingBatches !== 2 || !records.some(({ key, value }) => !value && key.startsWith('chunk/')))
           return proceed()
         await sleep(1500)
-        setTimeout(cleared.open, 100)
+        setTimeout(() => cleared.open(), 100)
         return proceed()
       },
     },

@@ -10,11 +10,11 @@ test('a partition that has failed is not kept in memory', async () => {
   setFlagsFromString('--expose-gc')
   const collect = runInNewContext('gc')
   const partitions = []
-  const { start } = Partition.prototype
+  const start = Reflect.get(Partition.prototype, 'start')
   onTestFinished(() => void (Partition.prototype.start = start))
-  Partition.prototype.start = function () {
+  Partition.prototype.start = function (isHandOver) {
     partitions.push(new WeakRef(this))
-    start.call(this)
+    start.call(this, isHandOver)
   }
   const rig = await createRig()
   let fails = false

@@ -6,6 +6,7 @@ import { LogError } from '#dist/log/log.js'
 import { pino } from 'pino'
 import { onTestFinished } from 'vitest'
 import { createSite } from '../support/apps.js'
+import { liveKeysOf, recordsIn } from './topics.js'
 
 export const outage = () => new LogError('unavailable', 'The test has cut this call off.')
 
@@ -38,24 +39,8 @@ export async function createRig(defaults = {}) {
       onTestFinished(() => app.close())
       return app
     },
-    /** Every record of a topic. */
-    async records(topic) {
-      const records = []
-      for (let partition = 0; partition < (await log.describeTopic(topic)).partitions; partition++) {
-        const { start, end } = await log.bounds({ topic, partition })
-        for (let next = start; next < end;) {
-          const page = await log.read({ topic, partition }, next)
-          records.push(...page.records)
-          next = page.next
-        }
-      }
-      return records
-    },
-    /** The keys in history that have no tombstone, less the claims. */
-    async liveKeys() {
-      const latest = new Map((await this.records(site.own('history'))).map(({ key, value }) => [String(key), value]))
-      return [...latest].filter(([key, value]) => value && !key.startsWith('claim/')).map(([key]) => key)
-    },
+    records: (topic) => recordsIn(log, topic),
+    liveKeys: async () => liveKeysOf(await recordsIn(log, site.own('history'))),
   }
 }
 

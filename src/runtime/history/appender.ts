@@ -1,5 +1,5 @@
 import { LogError, type Log, type NewRecord, type Place } from '../../log/log.js'
-import { readToEnd } from '../queue/manifest.js'
+import { readToEnd } from '../../log/read-to-end.js'
 import { parseKey } from './keys.js'
 import type { Claim } from './replica.js'
 

@@ -6,8 +6,8 @@ import type { Publish } from '../../core/steps.js'
 import { failure, type Failure, type Message } from '../../core/values.js'
 import { endPublish } from '../../core/turns.js'
 import { LogError, type Batch, type Place, type Writer } from '../../log/log.js'
+import { readToEnd } from '../../log/read-to-end.js'
 import { backoffMs, pause, Pump, within } from '../pump.js'
-import { readToEnd } from '../queue/manifest.js'
 import type { Partition } from './partition.js'
 
 const TRANSACTION_BYTES = 4_000_000

@@ -1,16 +1,5 @@
-import type { Log, LogRecord, Place } from '../../log/log.js'
-
-/** Every record from `offset` to where the partition ends now. */
-export async function* readToEnd(log: Log, place: Place, offset: number): AsyncGenerator<LogRecord> {
-  const { start, end } = await log.bounds(place)
-  for (let next = Math.max(offset, start); next < end;) {
-    const page = await log.read(place, next)
-    yield* page.records
-    // An open transaction holds the reader back.
-    if (page.next === next) await new Promise((resolve) => setTimeout(resolve, 10))
-    next = page.next
-  }
-}
+import type { Log, Place } from '../../log/log.js'
+import { readToEnd } from '../../log/read-to-end.js'
 
 /** Facts about a queue that are settled once, as JSON on a topic of their own. The first record under a key stands. */
 export class Manifest {
