@@ -27,6 +27,11 @@ export function answerRepeat(latest: Latest, { name, dedupe }: Invoke, caller: C
 /** Why the run cannot take one more call. */
 export function callRefusal(id: string, run: Run): Failure | null {
   if (run.isFull) return failure('LimitError', `The history of "${id}" is at its limit. Have it continue as new.`)
+  if (run.waitingBytes >= LIMITS.waitingBytes)
+    return failure(
+      'LimitError',
+      `"${id}" already has ${LIMITS.waitingBytes / 1e6} MB of messages waiting. Try again later.`,
+    )
   if ((run.calls?.size ?? 0) < LIMITS.pendingCalls) return null
   return failure(
     'LimitError',
@@ -84,5 +89,6 @@ export function endActorCall(actor: Actor, run: Run, outcome: Outcome, state: Bu
 function isWorthASnapshot(run: Run): boolean {
   const carried = run.calls!.size + run.unread.length
   const carriedBytes = run.state.length + run.waitingBytes + (run.dedupeKeys?.restoredBytes ?? 0)
-  return run.events.length > 2 * carried && run.bytes > 2 * carriedBytes
+  // With a long queue and a large state, history would be full before half of its events were spent.
+  return (run.events.length > 2 * carried || run.bytes >= LIMITS.adviceBytes) && run.bytes > 2 * carriedBytes
 }

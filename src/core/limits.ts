@@ -12,8 +12,12 @@ export const LIMITS = {
   unreadSignals: 10_000,
   /** A further update, or call of a keyed actor, is refused. */
   pendingCalls: 10_000,
+  /** The payloads of unread signals and unfinished calls. Well under `historyBytes`, since a roll-over carries them. */
+  waitingBytes: 50_000_000,
   /** The oldest are forgotten. */
   dedupeKeys: 10_000,
   dedupeOutcomeBytes: 256_000,
+  /** Past this, the next run or snapshot gets one count in place of each name's own. */
+  countedNames: 1000,
   attributesBytes: 8192,
 } as const

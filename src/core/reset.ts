@@ -9,6 +9,9 @@ import type { Request } from './steps.js'
 import { markContinued } from './succession.js'
 import { failure } from './values.js'
 
+const OUTCOME_UNKNOWN =
+  'before the reset, and whether it took effect is unknown. Only a reset to a point before the call sends it again.'
+
 type Settling = Event<'stepCompleted' | 'stepFailed' | 'childStarted' | 'published'>
 
 /**
@@ -35,7 +38,7 @@ export function reset(actor: Actor, old: Run, seq: number, cause: 'reset' | 'ret
     if (outcome && (stands || cancelled.has(step))) run.append({ ...outcome, at })
     else if (isAwaited) continue
     else if (cancelled.has(step)) run.append({ type: 'stepFailed', at, step, failure: STEP_CANCELLED })
-    else if (pending.kind === 'request') resend(actor.id, run, pending, outcome !== undefined, decision)
+    else if (pending.kind === 'request') resend(actor.id, run, pending, isKnownFailure(outcome), decision)
   }
   if (!old.closed) {
     letGo(old, null, decision, run.commands.length)
@@ -73,11 +76,15 @@ function reapply(old: Run, seq: number, run: Run, at: number): Map<number, Settl
   return outcomes
 }
 
+/** The failure that an earlier reset made up says nothing of what the call did. */
+const isKnownFailure = (outcome: Settling | undefined): boolean =>
+  outcome?.type === 'stepFailed' && !outcome.failure.message?.endsWith(OUTCOME_UNKNOWN)
+
 function resend(id: string, run: Run, { event }: Request, hasFailed: boolean, decision: Decision): void {
   const at = decision.now
   const { step } = event
-  if (event.type === 'requestSent' && event.body.type === 'invoke' && !hasFailed) {
-    const message = `"${event.name}" was sent to "${event.id}" before the reset, and whether it took effect is unknown.`
+  if (event.type === 'requestSent' && event.body.type === 'invoke' && event.body.dedupe === null && !hasFailed) {
+    const message = `"${event.name}" was sent to "${event.id}" ${OUTCOME_UNKNOWN}`
     return run.append({ type: 'stepFailed', at, step, failure: failure('CancelledError', message) })
   }
   // An answer to the first request may still come, such as the end of a child that the old run took with it.

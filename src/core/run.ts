@@ -8,6 +8,9 @@ export const JOB_STEP = 1
 /** The timer of a run that starts later. */
 const DELAY_STEP = 0
 
+/** In call counts, it stands for every name that has no count of its own. No real name is empty. */
+export const OTHER_NAMES = ''
+
 /** An update, or a call of a keyed actor, that has no outcome yet. */
 export interface PendingCall {
   readonly seq: number
@@ -97,7 +100,10 @@ export class Run extends Steps {
 
   carriedCallCounts(): readonly CallCount[] {
     if (this.commands.length === 0) return this.started.callCounts
-    return Array.from(this.callCounts(), ([name, count]) => ({ name, count }))
+    const counts = Array.from(this.callCounts(), ([name, count]) => ({ name, count }))
+    if (counts.length <= LIMITS.countedNames) return counts
+    // They go in one event, which must fit a batch. Counting on from the highest repeats no workflowIdempotencyKey.
+    return [{ name: OTHER_NAMES, count: counts.reduce((highest, { count }) => Math.max(highest, count), 0) }]
   }
 
   protected fold(event: Event): void {

@@ -24,6 +24,8 @@ export function receive(actor: Actor, latest: Latest, signal: Sent, decision: De
   if ((run?.unread ?? actor.mailbox?.held ?? []).length >= LIMITS.unreadSignals) {
     return refuse('LimitError', `found ${LIMITS.unreadSignals} signals already unread by "${id}"`)
   }
+  if (run && run.waitingBytes >= LIMITS.waitingBytes)
+    return refuse('LimitError', `found ${LIMITS.waitingBytes / 1e6} MB of messages already waiting for "${id}"`)
   if (run) return run.append({ type: 'signalReceived', at, name, value, dedupe })
   let { mailbox } = actor
   if (!mailbox) actor.journals.push((mailbox = new Mailbox(decision.nextNumber())))

@@ -4,6 +4,7 @@ import type { Execution } from './execution.js'
 export class Conditions {
   readonly #execution: Execution
   readonly #predicates = new Map<number, () => unknown>()
+  #isOnePassing = false
 
   constructor(execution: Execution) {
     this.#execution = execution
@@ -11,6 +12,14 @@ export class Conditions {
 
   get size(): number {
     return this.#predicates.size
+  }
+
+  /** For a predicate that holds already. Not while another's code has yet to resume, since that may make it false. */
+  mayPassAtOnce(): boolean {
+    if (this.#isOnePassing) return false
+    this.#isOnePassing = true
+    void Promise.resolve().then(() => (this.#isOnePassing = false))
+    return true
   }
 
   wait(predicate: () => unknown, until: number | null, abortSignal: AbortSignal | undefined): Promise<boolean> {

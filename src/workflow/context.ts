@@ -6,6 +6,7 @@ import type { Duration } from '../core/duration.js'
 import { LimitError, ValidationError } from '../core/errors.js'
 import type { Event, WorkflowCommand } from '../core/events.js'
 import { LIMITS } from '../core/limits.js'
+import { OTHER_NAMES } from '../core/run.js'
 import {
   checkDuration,
   checkFunction,
@@ -128,7 +129,8 @@ export class Context implements WorkflowContext {
     checkFunction(predicate, 'The predicate of ctx.condition')
     const holds = predicate()
     if (holds instanceof Promise) throw new ValidationError('The predicate of ctx.condition must not be async.')
-    return Boolean(holds) || (execution.conditions ??= new Conditions(execution)).wait(predicate, until, abortSignal)
+    const conditions = (execution.conditions ??= new Conditions(execution))
+    return (Boolean(holds) && conditions.mayPassAtOnce()) || conditions.wait(predicate, until, abortSignal)
   }
 
   onSignal(signal: unknown, run: Handler): void {
@@ -277,7 +279,9 @@ export class Context implements WorkflowContext {
   }
 
   #identity(name: string, { key }: StepOptions): string | number {
-    return key === undefined ? (this.#counts().get(name) ?? 0) + 1 : checkId(key, 'key')
+    if (key !== undefined) return checkId(key, 'key')
+    const counts = this.#counts()
+    return (counts.get(name) ?? counts.get(OTHER_NAMES) ?? 0) + 1
   }
 
   #counts(): Map<string, number> {

@@ -58,6 +58,24 @@ onEveryLog((launch) => {
     expect(ran).toEqual(range(6))
   })
 
+  test('a roll-over past the counted names fits a batch, and repeats no idempotency key', async () => {
+    const naming = workflow({
+      name: 'naming',
+      async run(ctx, keys) {
+        keys.push(await ctx.step('pay', (step) => step.workflowIdempotencyKey))
+        if (keys.length === 3) return keys
+        const unwanted = new AbortController()
+        const names = range(3000).map((index) => `${keys.length}-${index}`.padEnd(200, '.'))
+        const steps = names.map((name) => ctx.step(name, () => {}, { abortSignal: unwanted.signal }))
+        unwanted.abort()
+        await Promise.allSettled(steps)
+        return ctx.continueAsNew(keys)
+      },
+    })
+    const { app } = await launch([naming])
+    expect(new Set(await app.execute(naming, [])).size).toBe(3)
+  })
+
   test('a call past the pending steps is rejected, and the others go on', async () => {
     lower({ pendingSteps: 3 })
     const wide = workflow({
@@ -90,6 +108,18 @@ onEveryLog((launch) => {
     expect([(await parked.history())[0].input, (await deaf.describe()).unreadSignals]).toEqual([3, 3])
   })
 
+  test('large messages that wait are refused before they fill the history of the run that is to read them', async () => {
+    lower({ waitingBytes: 25_000, historyBytes: 100_000 })
+    const { app } = await launch([gated])
+    const [a, handle, large] = [app.actor(gated, 'a'), app.handle(gated, 'a'), 'x'.repeat(10_000)]
+    const accepted = [a.wait(), ...range(3).map(() => a.add(large))]
+    expect(await errorOf(a.add(large, { timeout: '10s' }))).toBeInstanceOf(LimitError)
+    await Promise.all(range(12).map(() => handle.signal('other', large)))
+    expect(await handle.describe()).toMatchObject({ status: 'running', unreadSignals: 0 })
+    await handle.cancel()
+    expect((await Promise.allSettled(accepted)).map(({ value }) => value)).toEqual([undefined, 1, 2, 3])
+  })
+
   test('a call past the pending ones is refused, and those before it run', async () => {
     lower({ pendingCalls: 3 })
     const { app } = await launch([gated])
@@ -100,6 +130,26 @@ onEveryLog((launch) => {
     await expectWaits(handle, 'signal go')
     await handle.signal('go', 0)
     expect(await Promise.all(accepted)).toEqual([0, 1, 2])
+  })
+
+  test('an actor with a large state works off a long queue without filling its history', async () => {
+    lower({ adviceBytes: 100_000, historyBytes: 200_000 })
+    const heavy = actor({
+      name: 'heavy',
+      initial: () => ({ count: 0, padding: 'x'.repeat(40_000) }),
+      handlers: {
+        wait: (ctx) => ctx.receive('go'),
+        async add(ctx) {
+          await ctx.sleep(0)
+          return ++ctx.state.count
+        },
+      },
+    })
+    const { app } = await launch([heavy])
+    const a = app.actor(heavy, 'a')
+    const calls = [a.wait(), ...range(30).map(() => a.add())]
+    await app.handle(heavy, 'a').signal('go', 0)
+    expect(await Promise.all(calls)).toEqual(range(31))
   })
 
   test('the oldest dedupe keys are forgotten, and a repeat whose outcome is gone does not run', async () => {

@@ -1,4 +1,4 @@
-import { NotFoundError, ValidationError, workflow } from 'odradek'
+import { actor, NotFoundError, ValidationError, workflow } from 'odradek'
 import { expect, test } from 'vitest'
 import { errorOf, eventsOf, eventually, expectWaits, onEveryLog, range, seqOf, statusOf } from './stage.js'
 
@@ -148,5 +148,36 @@ onEveryLog((launch) => {
     expect(await errorOf(run.retry())).toBeInstanceOf(ValidationError)
     expect(await errorOf(app.handle('nobody').reset({ to: 1 }))).toBeInstanceOf(NotFoundError)
     expect(await run.history()).toEqual(before)
+  })
+
+  test.each([
+    [{}, 'CancelledError'],
+    [{ dedupeKey: 'once' }, 1],
+  ])('retries never repeat an actor call that was unanswered at the failure, with %o', async (options, outcome) => {
+    let isBroken = true
+    const till = actor({
+      name: 'till',
+      initial: () => 0,
+      handlers: { pay: async (ctx) => (ctx.state += await ctx.receive('go')), read: (ctx) => ctx.state },
+    })
+    const check = () => (isBroken ? Promise.reject(new Error('broken')) : undefined)
+    const paying = workflow({
+      name: 'paying',
+      async run(ctx) {
+        const payment = ctx.actor(till, 'a').pay(undefined, options)
+        return (await Promise.all([payment, ctx.step('check', check, { retry: { maxAttempts: 1 } })]))[0]
+      },
+    })
+    const { app } = await launch([till, paying])
+    const run = await app.start(paying)
+    await errorOf(run.result())
+    isBroken = false
+    for (const _ of [1, 2]) await app.handle(till, 'a').signal('go', 1)
+    await eventually(() => app.actor(till, 'a').read()).toBe(1)
+    for (const _ of [1, 2]) {
+      await run.retry().catch(() => {})
+      expect(await run.result().catch(({ name }) => name)).toBe(outcome)
+    }
+    expect(await app.actor(till, 'a').read()).toBe(1)
   })
 })

@@ -113,4 +113,24 @@ onEveryLog((launch) => {
     await late.cancel()
     await eventually(() => late.describe()).toMatchObject({ status: 'cancelled', waitingOn: [] })
   })
+
+  test('a condition guards handlers of signals that were waiting, as it does those that come one by one', async () => {
+    const wallet = workflow({
+      name: 'wallet',
+      async run(ctx) {
+        let balance = 100
+        await ctx.receive('listen')
+        ctx.onSignal('spend', async (amount) => {
+          await ctx.condition(() => balance >= amount)
+          balance -= amount
+        })
+        await ctx.receive('close')
+        return balance
+      },
+    })
+    const { app } = await launch([wallet])
+    const run = await app.start(wallet)
+    for (const name of ['spend', 'spend', 'listen', 'close']) await run.signal(name, 100)
+    expect(await run.result()).toBe(0)
+  })
 })

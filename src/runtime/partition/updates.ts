@@ -44,7 +44,8 @@ export class Updates {
 
   /** Signals count as unread until the code has had its turn, and a burst must not hit the limit for that alone. */
   makeRoomForSignal(resident: Resident): Hold | undefined {
-    const isCrowded = (resident.openRun?.unread.length ?? 0) >= LIMITS.unreadSignals
+    const run = resident.openRun
+    const isCrowded = run && (run.unread.length >= LIMITS.unreadSignals || run.waitingBytes >= LIMITS.waitingBytes)
     return isCrowded && resident.execution?.isInTurn ? resident.nextChange() : undefined
   }
 }
