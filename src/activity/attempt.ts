@@ -22,6 +22,7 @@ export type ActivityFunction = (ctx: ActivityContext, input: never) => unknown
 export interface AttemptPlan {
   readonly id: string
   readonly runId: string
+  readonly countPrefix: string
   readonly activity: Activity
   readonly policy: Policy
   readonly run: ActivityFunction

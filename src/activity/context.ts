@@ -59,7 +59,11 @@ export class Context implements ActivityContext {
 
   get workflowIdempotencyKey(): string {
     const { domain, queue } = this.#of.services.address
-    const { call } = this.#of.plan.activity
-    return uuidOf(domain, queue, this.id, call.name, call.type === 'stepScheduled' ? (call.key ?? call.ordinal) : 1)
+    const {
+      activity: { call },
+      countPrefix,
+    } = this.#of.plan
+    const { key = null, ordinal = 1 } = call.type === 'stepScheduled' ? call : {}
+    return uuidOf(domain, queue, this.id, call.name, key ?? (countPrefix ? `${countPrefix}${ordinal}` : ordinal))
   }
 }

@@ -87,6 +87,11 @@ export class Run extends Steps {
     return this.events.length >= LIMITS.historyEvents || this.bytes >= LIMITS.historyBytes
   }
 
+  /** A keyed actor that is deleted and called again counts from 1 again, but its steps are no repeats. */
+  get countPrefix(): string {
+    return this.kind === 'actor' ? `${this.started.chainId}:` : ''
+  }
+
   /** How often each name has been called without a key, by earlier runs and by the first `commandCount` commands. */
   callCounts(commandCount = this.commands.length): Map<string, number> {
     const counts = new Map<string, number>()

@@ -17,8 +17,6 @@ export function succeed(actor: Actor, run: Run, changes: Partial<Beginning>, dec
   )
   if (run.dedupeKeys) next.append(run.dedupeKeys.carry(at))
   for (const watcher of run.watchers ?? []) next.append({ type: 'watcherAdded', at, watcher })
-  // Before the signals, so that the code hears of it at its first wait.
-  if (run.cancellation) next.append({ type: 'cancelRequested', at, failure: run.cancellation })
   for (const signal of run.unread) next.append({ ...signal, at })
   for (const { event, callers } of run.calls?.values() ?? []) next.append({ ...event, at, callers })
   return next
@@ -29,10 +27,19 @@ export function markContinued(run: Run, outcome: Outcome, decision: Decision): v
   run.append({ type: 'closed', at: decision.now, status: 'continued', ...outcome, failedSeq: null })
 }
 
-export function continueAsNew(actor: Actor, run: Run, input: Buffer, decision: Decision): void {
+export function continueAsNew(
+  actor: Actor,
+  run: Run,
+  input: Buffer,
+  hasHeardCancel: boolean,
+  decision: Decision,
+): void {
   letGo(run, null, decision)
   markContinued(run, NO_OUTCOME, decision)
-  succeed(actor, run, { input, attempt: 1, callCounts: run.carriedCallCounts() }, decision)
+  const next = succeed(actor, run, { input, attempt: 1, callCounts: run.carriedCallCounts() }, decision)
+  // A cancellation is delivered once: code that has caught it and goes on has dealt with it.
+  if (run.cancellation && !hasHeardCancel)
+    next.append({ type: 'cancelRequested', at: decision.now, failure: run.cancellation })
 }
 
 /** A workflow has thrown or timed out: it is retried, blocked or closed, as its policy says. */

@@ -20,7 +20,7 @@ export type End =
       readonly isTerminal: boolean
       readonly failedSeq: number | null
     }
-  | { readonly type: 'continued'; readonly input: Buffer }
+  | { readonly type: 'continued'; readonly input: Buffer; readonly hasHeardCancel: boolean }
 
 /** The outcome of handing a workflow's code its new events. */
 export type Turn =
@@ -81,7 +81,7 @@ function cancelStep(id: string, run: Run, step: number, decision: Decision): voi
 }
 
 function end(actor: Actor, run: Run, how: End, decision: Decision): void {
-  if (how.type === 'continued') return continueAsNew(actor, run, how.input, decision)
+  if (how.type === 'continued') return continueAsNew(actor, run, how.input, how.hasHeardCancel, decision)
   const outcome = how.type === 'returned' ? { result: how.result, failure: null } : failed(how.failure)
   if (run.kind === 'actor')
     return endActorCall(actor, run, outcome, how.type === 'returned' ? how.state : null, decision)

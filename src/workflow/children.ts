@@ -44,8 +44,10 @@ export function toChild(
   const id =
     options.id === undefined ? defaultId(execution, to === address, start.name, identity) : checkId(options.id, 'id')
   if (to === address && id === execution.id) throw new ValidationError(`A child cannot have its parent's id, "${id}".`)
+  // A keyed actor never closes, so what it starts outlives the call.
+  const outlives = start.kind === 'job' || execution.entry.call !== undefined
   const usual =
-    reply === 'result' || start.kind === 'workflow' ? 'terminate' : start.kind === 'job' ? 'abandon' : 'byKind'
+    reply === 'result' ? 'terminate' : outlives ? 'abandon' : start.kind === 'workflow' ? 'terminate' : 'byKind'
   const parentClose =
     options.parentClose === undefined ? usual : checkChoice(options.parentClose, PARENT_CLOSE, 'parentClose')
   const ordinal = typeof identity === 'number' ? identity : 0
@@ -53,13 +55,13 @@ export function toChild(
 }
 
 function defaultId(
-  { id, services: { address } }: Execution,
+  { id, run, services: { address } }: Execution,
   isHome: boolean,
   name: string,
   identity: string | number,
 ): string {
   // An id is unique only in its own queue.
   const parent = isHome ? id : `${address.domain}.${address.queue}:${id}`
-  const readable = `${parent}/${name}/${typeof identity === 'number' ? identity : `key:${identity}`}`
+  const readable = `${parent}/${name}/${typeof identity === 'number' ? `${run.countPrefix}${identity}` : `key:${identity}`}`
   return Buffer.byteLength(readable) <= ID_BYTES_MAX ? readable : uuidOf('child id', readable)
 }

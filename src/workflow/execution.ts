@@ -56,6 +56,7 @@ export class Execution implements Windowed {
   #bytes = 0
   #hasBegun = false
   #hasWoken = false
+  #hasHeardCancel = false
   #newEvents: (WorkflowCommand | Note)[] = []
   #unsentPublishes = 0
   #nextInput: (() => Buffer) | undefined
@@ -223,7 +224,8 @@ export class Execution implements Windowed {
     if (needsSignal && userCode.run(this, () => this.messages.handleOneKept())) return true
     const unheard = this.#messages?.takeUnheardCancellation()
     if (unheard) this.fail(unheard)
-    if (this.#nextInput && !this.#messages?.inProgress) this.#end ??= { type: 'continued', input: this.#nextInput() }
+    if (this.#nextInput && !this.#messages?.inProgress)
+      this.#end ??= { type: 'continued', input: this.#nextInput(), hasHeardCancel: this.#hasHeardCancel }
     return (this.#hasWoken = false)
   }
 
@@ -242,13 +244,15 @@ export class Execution implements Windowed {
       case 'timerFired':
       case 'published':
         this.closures?.delete(event.step)
-        return this.waits.settle(event, this.#seq)
+        // From Node 24 on, an unhandled rejection belongs to whoever rejected the promise, not to whoever made it.
+        return userCode.run(this, () => this.waits.settle(event, this.#seq))
       case 'signalReceived':
         return userCode.run(this, () => this.messages.takeSignal(event.name, event.value))
       case 'callAccepted':
         return !this.entry.call && userCode.run(this, () => this.messages.takeUpdate(this.#seq, event))
       case 'cancelRequested':
         this.isCancelled = true
+        this.#hasHeardCancel = !this.isContinuing
         if (this.waits.size === 0) this.fail(toError(event.failure, this.services.payloads))
         userCode.run(this, () => this.waits.cancelAll(event.failure.message!))
         return true
@@ -280,6 +284,9 @@ export class Execution implements Windowed {
     // A publish need not be awaited, so completing would claim that its record went out.
     const ignored = this.refusals?.find((refusal) => !refusal.isAwaited)
     if (ignored) return this.fail(ignored.error)
+    // One that has just let the function return finishes a moment later, and waits for nothing.
+    if (this.#messages?.inProgress && this.waits.size > 0)
+      this.log.warn('The run has returned, and any handlers in progress are cut short')
     try {
       const result = this.services.payloads.encode(
         value,

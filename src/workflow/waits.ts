@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events'
-import { userCode } from '../activity/user-code.js'
 import { toError } from '../codec/failure.js'
 import { CancelledError } from '../core/errors.js'
 import type { Event } from '../core/events.js'
@@ -75,7 +74,7 @@ export class Waits {
       if (cancellation && !(error instanceof CancelledError)) cancellation.cause = error
       waiter.reject(cancellation ?? error)
     } else if (event.type !== 'stepCompleted') {
-      userCode.run(this.#execution, () => waiter.resolve(event.type === 'childStarted' ? event.verdict : undefined))
+      waiter.resolve(event.type === 'childStarted' ? event.verdict : undefined)
     } else if (cancellation) {
       waiter.reject(Object.assign(cancellation, { result: payloads.decode(event.result) }))
     } else {

@@ -46,6 +46,7 @@ export class Backlog {
       const plan = {
         id: resident.id,
         runId: run.runId,
+        countPrefix: run.countPrefix,
         activity,
         policy: registry.policyOf(activity.call),
         run: code,

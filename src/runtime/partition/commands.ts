@@ -69,6 +69,10 @@ export class Commands {
       return partition.publisher.flush()
     }
 
+    // A parent that is retried or reset finds the child that it has just cancelled, which is to finish cleaning up first.
+    if (known?.openRun?.cancellation && caller?.type === 'stepRef' && resumesOrRestarts(body))
+      return { aside: known.nextChange() }
+
     const resident = known ?? new Resident(id)
     const decision = partition.decision()
     const hasSignal = body.type === 'signal' || (body.type === 'start' && body.signal !== null)
@@ -197,3 +201,8 @@ function needOf(body: CommandBody, caller: Caller | null): 'nothing' | 'summary'
       return 'nothing'
   }
 }
+
+const resumesOrRestarts = (body: CommandBody) =>
+  body.type === 'start' &&
+  body.ifOpen === 'attach' &&
+  (body.ifClosed === 'allow' || body.ifClosed === 'attachCompleted')
