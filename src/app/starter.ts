@@ -46,9 +46,9 @@ export class Starter {
 
   async start(target: Definition | string, input: unknown, options: StartOptions = {}): Promise<StartedHandle> {
     checkOptions(options, START_OPTIONS, 'The options of a start')
-    return this.#validated(target, input, () =>
-      this.#startAndHandle(this.#prepare(target, input, options, 'started', null)),
-    )
+    const validating = this.#validate(target, input)
+    if (validating instanceof Promise) await validating
+    return this.#startAndHandle(this.#prepare(target, input, options, 'started', null))
   }
 
   async execute(target: Definition | string, input: unknown, options: StartOptions = {}): Promise<unknown> {
@@ -96,7 +96,7 @@ export class Starter {
       )
     }
     return andThen(applySchema(schema, value, `The value of signal "${name}"`), () =>
-      this.#validated(target, input, send),
+      andThen(this.#validate(target, input), send),
     )
   }
 
@@ -107,10 +107,6 @@ export class Starter {
     return typeof target === 'object' && target.input
       ? applySchema(target.input, input, `The input of "${name}"`)
       : undefined
-  }
-
-  #validated(target: Definition | string, input: unknown, send: () => Promise<StartedHandle>): Promise<StartedHandle> {
-    return andThen(this.#validate(target, input), send)
   }
 
   #prepare(

@@ -66,6 +66,10 @@ export class Run extends Steps {
     return this.events[0] as Event<'started'>
   }
 
+  get chainId(): string {
+    return this.started.chainId
+  }
+
   get ended(): boolean {
     return this.closed !== null || this.isSuperseded
   }

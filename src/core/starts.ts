@@ -1,5 +1,5 @@
 // How runs begin.
-import type { Actor, ClosedSummary, Decision, Latest } from './actor.js'
+import type { Actor, Decision, Latest } from './actor.js'
 import { abort, close } from './closing.js'
 import type { Park, Start } from './commands.js'
 import type { Event } from './events.js'
@@ -43,14 +43,10 @@ export function plainBeginning(kind: Kind, name: string, input: Buffer, runId: s
   return { ...unset, runId, chainId: runId, kind, name, input, attempt: 1, callCounts: NO_COUNTS }
 }
 
-export function summaryOf(run: Run): ClosedSummary {
-  return { runId: run.runId, chainId: run.started.chainId, status: run.closed!.status }
-}
-
 /** Gives `null` if it created the run. */
 export function start(actor: Actor, latest: Latest, request: Start, decision: Decision): Verdict | null {
   const { signal } = request
-  if (signal && isRepeat(latest, signal)) return { runId: latest.runId, chainId: latest.started.chainId, failure: null }
+  if (signal && isRepeat(latest, signal)) return { runId: latest.runId, chainId: latest.chainId, failure: null }
   const verdict = judge(actor.id, latest, request)
   if (verdict) {
     if (signal && !verdict.failure) receive(actor, latest, signal, decision)
@@ -95,8 +91,7 @@ export function start(actor: Actor, latest: Latest, request: Start, decision: De
 
 function judge(id: string, latest: Latest, { ifOpen, ifClosed }: Start): Verdict | null {
   if (!latest) return null
-  const { runId } = latest
-  const chainId = latest instanceof Run ? latest.started.chainId : latest.chainId
+  const { runId, chainId } = latest
   const attach = { runId, chainId, failure: null }
   const refuse = (why: string) => ({ runId, chainId, failure: failure('AlreadyStartedError', `The id "${id}" ${why}`) })
   if (latest instanceof Run && !latest.closed) {

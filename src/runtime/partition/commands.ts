@@ -99,7 +99,7 @@ export class Commands {
       const run = known!.journals[index]
       if (!(run instanceof Run)) continue
       if (run.closed?.status === 'deleted') return undefined
-      if (chainId === null || run.started.chainId === chainId) return run
+      if (chainId === null || run.chainId === chainId) return run
     }
     const need = needOf(body, caller)
     if (need === 'nothing') return undefined
@@ -144,7 +144,7 @@ export class Commands {
     if (action === 'cancelChild') return isOpen ? undefined : this.#answer(caller, NOT_OURS)
     if (!latest) return this.#answer(caller, partition.reads.notFound(resident.id))
     if (isStop(request)) return this.#answer(caller, null)
-    if (chainId !== null && chainId !== (latest instanceof Run ? latest.started.chainId : latest.chainId)) {
+    if (chainId !== null && chainId !== latest.chainId) {
       return this.#answer(
         caller,
         failure('ValidationError', `The id "${resident.id}" has a later run now. Use app.handle(id) to reach that.`),

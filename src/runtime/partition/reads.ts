@@ -78,7 +78,7 @@ export class Reads {
     if (caller.type === 'stepRef')
       return run.append({ type: 'watcherAdded', at: partition.decision().now, watcher: caller })
     const waiters = this.#waiters.get(id)
-    const waiter = { client: caller, chainId: run.started.chainId, askedAt: Date.now() }
+    const waiter = { client: caller, chainId: run.chainId, askedAt: Date.now() }
     const known = waiters?.find(({ client }) => client.position === caller.position && client.sender === caller.sender)
     if (known) known.askedAt = waiter.askedAt
     else if (waiters) waiters.push(waiter)
